@@ -1,0 +1,30 @@
+"""Explain an image classifier's decisions as fast as the images arrive."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from poemflow.explainer.explainer import Explainer
+    from poemflow.producers.client import Client
+    from poemflow.report.view import show
+    from poemflow.schemas.errors import PoemflowError
+    from poemflow.schemas.explanation import Explanation
+    from poemflow.training.fit import fit
+
+__all__ = ["Client", "Explainer", "Explanation", "PoemflowError", "fit", "show"]
+
+# Loaded on first use, so that a subscriber pays for neither ONNX Runtime nor torch.
+_HOMES = {
+    "Client": "producers.client",
+    "Explainer": "explainer.explainer",
+    "Explanation": "schemas.explanation",
+    "PoemflowError": "schemas.errors",
+    "fit": "training.fit",
+    "show": "report.view",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'poemflow' has no attribute {name!r}")
+    return getattr(import_module(f"poemflow.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""A bundle and a model: images in, explanations out."""

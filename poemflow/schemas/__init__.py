@@ -1,0 +1,1 @@
+"""What crosses a border: messages, the manifest, settings and errors."""

@@ -1,0 +1,25 @@
+"""Failures that a user can act on. Each message names the cause and the way out."""
+
+
+class PoemflowError(Exception):
+    """The command line prints these as one line, without a traceback."""
+
+
+class BadInput(PoemflowError):
+    """One image or record cannot be explained; its neighbours can. `code` is stable."""
+
+    def __init__(self, code: str, reason: str) -> None:
+        super().__init__(code, reason)
+        self.code = code
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class ModelUnavailable(PoemflowError):
+    """The model cannot be reached for now. No image is at fault: wait and try again."""
+
+
+class ModelChanged(PoemflowError):
+    """The model no longer answers as it did when the bundle was fitted."""

@@ -1,0 +1,35 @@
+"""How much each kind of schema forgives."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from poemflow.schemas.errors import PoemflowError
+
+
+class Message(BaseModel):
+    """Stored or sent. Unknown fields are ignored, so that old readers can read new writers."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore", defer_build=True)
+
+
+class Options(BaseModel):
+    """Typed by a user. An unknown name is a mistake."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def parse(cls, **values: Any) -> Self:
+        """Validate, with None standing for the default."""
+        try:
+            return cls(**{name: value for name, value in values.items() if value is not None})
+        except ValidationError as error:
+            raise PoemflowError(describe(error)) from None
+
+
+def describe(error: ValidationError) -> str:
+    """One line that names each bad field, but never its value, which may be a secret."""
+    return "; ".join(
+        ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+        for problem in error.errors()[:5]
+    )

@@ -1,0 +1,1 @@
+"""Turns a model and sample images into a bundle."""
