@@ -1,0 +1,1 @@
+"""Measures how well a bundle's explanations describe its model."""
