@@ -1,0 +1,88 @@
+"""Opens an image file, and refuses from its header what would cost too much to decode."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from PIL import Image, ImageMode, UnidentifiedImageError
+
+from poemflow.schemas.errors import BadInput
+
+MAX_PIXELS = 64_000_000
+MAX_DECODED_BYTES = 256_000_000
+MAX_SIDE = 1_000_000  # each row and column costs memory of its own, however thin the image
+
+# Pillow knows more formats; some of them run other programs.
+FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8", b"RIFF", b"II*\0", b"MM\0*", b"BM", b"GIF8")
+_TIFF_BITS_PER_SAMPLE = 258
+
+
+@contextmanager
+def bad_input_on_failure() -> Iterator[None]:
+    """Turn whatever Pillow raises for a damaged file into BadInput."""
+    try:
+        yield
+    except (BadInput, MemoryError):
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise _too_many_pixels("the image") from None
+    except Exception as error:
+        raise BadInput("damaged_image", f"the image is cut short or damaged: {error}") from None
+
+
+def open_image(data: bytes) -> Image.Image:
+    """Read the header alone."""
+    if not data:
+        raise BadInput("empty_image", "the image has no bytes")
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+    except UnidentifiedImageError:
+        raise _unidentified(data) from None
+    _check_limits(image)
+    return image
+
+
+def sample_bits(image: Image.Image) -> int:
+    """The bits of one sample in the file, which Pillow's mode does not always tell."""
+    if tags := getattr(image, "tag_v2", None):
+        return max(tags.get(_TIFF_BITS_PER_SAMPLE, (1,)))
+    if image.format == "PNG" and (tiles := getattr(image, "tile", None)):
+        depth = tiles[0].args.partition(";")[2].rstrip("B")  # "L;4", "RGB;16B" or "RGB"
+        return int(depth or 8)
+    return 8 * int(ImageMode.getmode(image.mode).typestr[2:])
+
+
+def _check_limits(image: Image.Image) -> None:
+    width, height = image.size
+    subject = f"a {width}×{height} image"
+    if width * height > MAX_PIXELS:
+        raise _too_many_pixels(subject)
+    if max(width, height) > MAX_SIDE:
+        raise BadInput("image_too_large", f"{subject} is past the limit of {MAX_SIDE:,} a side")
+    decoded = width * height * len(image.getbands()) * sample_bits(image) // 8
+    if decoded > MAX_DECODED_BYTES:
+        raise BadInput(
+            "image_too_large",
+            f"{subject} decodes to {decoded / 1e6:.0f} MB, past the limit of "
+            f"{MAX_DECODED_BYTES // 10**6} MB",
+        )
+
+
+def _too_many_pixels(subject: str) -> BadInput:
+    limit = MAX_PIXELS // 10**6
+    return BadInput("image_too_large", f"{subject} is past the limit of {limit} megapixels")
+
+
+def _unidentified(data: bytes) -> BadInput:
+    if not data.startswith(_SIGNATURES):
+        return BadInput("not_an_image", "the bytes are no PNG, JPEG, WebP, TIFF, BMP or GIF file")
+    if data.startswith(b"\xff\xd8"):
+        return BadInput(
+            "unsupported_image",
+            "the JPEG is cut short, or is of a kind that cannot be read (12-bit, or with its "
+            "height in a DNL marker); save it as PNG or 8-bit JPEG",
+        )
+    return BadInput(
+        "unsupported_image", "the image's header is cut short, or of a kind that cannot be read"
+    )

@@ -1,0 +1,73 @@
+"""An image as the model sees it. `fit`, `explain` and the stream all come through here."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from poemflow.engine.arrays import Pixels
+from poemflow.images.arrays import as_eight_bit, white_level
+from poemflow.images.decoding import bad_input_on_failure, open_image
+from poemflow.images.resizing import to_model_pixels
+from poemflow.schemas.errors import BadInput
+from poemflow.schemas.model import Geometry
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: Pixels  # (height, width, channels) of the model's geometry
+    sha256: str  # of the file's bytes, or of an array's 8-bit pixels
+    width: int  # of the upright original
+    height: int
+    region: tuple[int, int, int, int]  # where `pixels` lie in it; padding reaches past its edges
+
+
+def read_picture(data: bytes, geometry: Geometry) -> Picture:
+    """Decode the bytes of an image file (its first frame), or raise BadInput."""
+    digest = sha256(data).hexdigest()
+    with bad_input_on_failure():
+        return _resized(open_image(data), geometry, digest, may_draft=True)
+
+
+def picture_of(image: ArrayLike | Image.Image, geometry: Geometry) -> Picture:
+    """Take a Pillow image, or an array of (height, width) or (height, width, channels)."""
+    if isinstance(image, Image.Image):
+        with bad_input_on_failure():
+            pixels, size, placement = to_model_pixels(image, geometry, may_draft=False)
+        return Picture(pixels, sha256(image.tobytes()).hexdigest(), *size, placement.region)
+    array = np.asarray(image)
+    _check_shape(array, geometry)
+    array = np.atleast_3d(as_eight_bit(array, white_level(array)))
+    digest = sha256(array).hexdigest()
+    if array.shape == geometry.shape and not geometry.crop_from:
+        return _unchanged(array, digest)
+    image = Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)
+    return _resized(image, geometry, digest, may_draft=False)
+
+
+def _unchanged(pixels: Pixels, digest: str) -> Picture:
+    height, width, _ = pixels.shape
+    return Picture(pixels, digest, width, height, (0, 0, width, height))
+
+
+def _resized(image: Image.Image, geometry: Geometry, digest: str, may_draft: bool) -> Picture:
+    pixels, size, placement = to_model_pixels(image, geometry, may_draft)
+    return Picture(pixels, digest, *size, placement.region)
+
+
+def _check_shape(array: np.ndarray, geometry: Geometry) -> None:
+    if not array.size:
+        raise BadInput("empty_image", f"an array of shape {array.shape} has no pixels")
+    if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)):
+        raise BadInput(
+            "not_an_image", f"an array of shape {array.shape} is not (height, width, channels)"
+        )
+    height, width, channels = geometry.shape
+    if array.ndim == 2 and height > 1 and array.shape[1] == height * width * channels:
+        raise BadInput(
+            "not_an_image",
+            f"an array of shape {array.shape} looks like flattened images; "
+            f"reshape it to (-1, {height}, {width}, {channels})",
+        )

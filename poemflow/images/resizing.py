@@ -1,0 +1,120 @@
+"""Turns a Pillow image into the pixels that the model sees."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from poemflow.engine.arrays import Pixels
+from poemflow.images.colour import flatten
+from poemflow.images.decoding import sample_bits
+from poemflow.images.placement import Box, Placement, place
+from poemflow.schemas.model import Geometry
+
+# Up to here an image is resized in one step. A larger one is first averaged down by a whole
+# factor, which is several times faster and keeps no second copy of it in memory.
+_LARGE_PIXELS = 4_000_000
+_OVERSAMPLING = 3  # what that first step leaves, as a multiple of the model's size
+_STRIP_PIXELS = 1_000_000
+
+
+@dataclass(frozen=True)
+class _Orientation:
+    """The stored image is transposed, and then mirrored, to stand upright."""
+
+    transposed: bool = False
+    mirrored_x: bool = False
+    mirrored_y: bool = False
+
+    def swap(self, width: int, height: int) -> tuple[int, int]:
+        return (height, width) if self.transposed else (width, height)
+
+    def stored_box(self, box: Box, width: int, height: int) -> Box:
+        left, top, right, bottom = box
+        if self.mirrored_x:
+            left, right = width - right, width - left
+        if self.mirrored_y:
+            top, bottom = height - bottom, height - top
+        return (top, left, bottom, right) if self.transposed else (left, top, right, bottom)
+
+    def upright(self, pixels: Pixels) -> Pixels:
+        pixels = pixels.swapaxes(0, 1) if self.transposed else pixels
+        return pixels[:: -1 if self.mirrored_y else 1, :: -1 if self.mirrored_x else 1]
+
+
+_EXIF_ORIENTATIONS = {
+    2: _Orientation(False, True, False),
+    3: _Orientation(False, True, True),
+    4: _Orientation(False, False, True),
+    5: _Orientation(True, False, False),
+    6: _Orientation(True, True, False),
+    7: _Orientation(True, True, True),
+    8: _Orientation(True, False, True),
+}
+
+
+def to_model_pixels(
+    image: Image.Image, geometry: Geometry, may_draft: bool
+) -> tuple[Pixels, tuple[int, int], Placement]:
+    """Return the pixels, the upright original's size, and where in it they lie.
+
+    With `may_draft`, a large JPEG is decoded at a fraction of its size, which changes `image`.
+    """
+    stored_size, bits = image.size, sample_bits(image)
+    factor, drafted = _shrink_factor(image, geometry), 1
+    if may_draft and factor > 1:
+        draft = image.draft(None, (image.width // factor, image.height // factor))
+        drafted = round(stored_size[0] / draft[1][2]) if draft else 1
+    image.load()
+    orientation = _orientation(image)
+    factor //= drafted
+    flat = _flatten_in_strips(image, bits, geometry, factor)
+
+    upright_size = orientation.swap(*stored_size)
+    placement = place(*upright_size, geometry)
+    left, top, right, bottom = (
+        edge / (factor * drafted) for edge in orientation.stored_box(placement.box, *upright_size)
+    )
+    resized = flat.resize(
+        orientation.swap(*placement.size),
+        Image.Resampling[geometry.interpolation.upper()],
+        (left, top, right, bottom),
+    )
+    (x, y), (width, height) = placement.offset, placement.size
+    pixels = np.zeros(geometry.shape, np.uint8)
+    pixels[y : y + height, x : x + width] = orientation.upright(np.atleast_3d(np.asarray(resized)))
+    return pixels, upright_size, placement
+
+
+def _shrink_factor(image: Image.Image, geometry: Geometry) -> int:
+    if image.width * image.height <= _LARGE_PIXELS or geometry.interpolation == "nearest":
+        return 1
+    longest = max(geometry.width, geometry.height, geometry.crop_from or 0)
+    return max(1, min(image.size) // (_OVERSAMPLING * longest))
+
+
+def _orientation(image: Image.Image) -> _Orientation:
+    """Call it after loading: Pillow turns a TIFF upright itself, and drops the tag."""
+    try:
+        return _EXIF_ORIENTATIONS.get(
+            image.getexif().get(ExifTags.Base.Orientation, 1), _Orientation()
+        )
+    except (SyntaxError, ValueError):  # broken metadata, around pixels that are whole
+        return _Orientation()
+
+
+def _flatten_in_strips(
+    image: Image.Image, bits: int, geometry: Geometry, factor: int
+) -> Image.Image:
+    """Return the image in mode L or RGB, averaged down by `factor`."""
+    width, height = image.size
+    if width * height <= _LARGE_PIXELS:
+        flat = flatten(image, bits, geometry)
+        return flat.reduce(factor) if factor > 1 else flat
+    rows = factor * max(1, _STRIP_PIXELS // (width * factor))
+    mode = flatten(image.crop((0, 0, 1, 1)), bits, geometry).mode
+    flat = Image.new(mode, (-(-width // factor), -(-height // factor)))
+    for top in range(0, height, rows):
+        strip = image.crop((0, top, width, min(height, top + rows)))
+        flat.paste(flatten(strip, bits, geometry).reduce(factor), (0, top // factor))
+    return flat

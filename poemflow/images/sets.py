@@ -1,0 +1,166 @@
+"""Whatever a user names as IMAGES, as one ordered set that is read lazily."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from poemflow.engine.arrays import Pixels
+from poemflow.images.arrays import as_eight_bit, as_images, is_array_file, open_array, white_level
+from poemflow.images.decoding import MAX_DECODED_BYTES, bad_input_on_failure, open_image
+from poemflow.images.folders import walk
+from poemflow.images.picture import Picture, picture_of, read_picture
+from poemflow.schemas.errors import BadInput, PoemflowError
+from poemflow.schemas.model import Geometry
+
+_MAX_FILE_BYTES = 2 * MAX_DECODED_BYTES
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    images: np.ndarray
+    index: int
+    white: int
+
+    def pixels(self) -> Pixels:
+        return as_eight_bit(self.images[self.index], self.white)
+
+
+_Item = str | bytes | Image.Image | _Row  # a str is the path of an image file
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    ids: list[str] = field(default_factory=list)  # a path, FILE#ROW, or a position
+    subfolders: list[str | None] = field(default_factory=list)  # the one that names its class
+    skipped: list[str] = field(default_factory=list)  # stray files in the folders
+    _items: list[_Item] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def picture(self, index: int, geometry: Geometry) -> Picture | BadInput:
+        try:
+            match self._items[index]:
+                case str(path):
+                    return read_picture(_read_file(path), geometry)
+                case bytes(data):
+                    return read_picture(data, geometry)
+                case _Row() as row:
+                    return picture_of(row.pixels(), geometry)
+                case image:
+                    return picture_of(image, geometry)
+        except BadInput as error:
+            return error.with_traceback(None)
+
+    def pictures(self, geometry: Geometry) -> Iterator[tuple[str, Picture | BadInput]]:
+        for index, image_id in enumerate(self.ids):
+            yield image_id, self.picture(index, geometry)
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        """Yield the bytes of each image as a file: its own, or a PNG made from its pixels."""
+        for image_id, item in zip(self.ids, self._items, strict=True):
+            yield image_id, _as_file(item)
+
+    def header(self, index: int) -> Image.Image:
+        """The image as it is stored, for its size and mode. Raises BadInput."""
+        with bad_input_on_failure():
+            return open_image(_as_file(self._items[index]))
+
+    def _add(self, item: _Item, name: str | None = None, subfolder: str | None = None) -> None:
+        # A file's name need not be UTF-8, but an id ends up in JSON.
+        text = os.fsencode(name).decode(errors="backslashreplace") if name else str(len(self))
+        self.ids.append(text)
+        self.subfolders.append(subfolder)
+        self._items.append(item)
+
+
+def open_images(sources: Any) -> ImageSet:
+    """Take a path, `FILE.npz:KEY`, an array, bytes, a Pillow image, or a list of any of these."""
+    if isinstance(sources, ImageSet):
+        return sources
+    images = ImageSet()
+    _collect(images, sources)
+    return images
+
+
+def _collect(images: ImageSet, source: Any) -> None:
+    if isinstance(source, str | os.PathLike):
+        _collect_path(images, os.fspath(source))
+    elif isinstance(source, bytes | bytearray | memoryview):
+        images._add(bytes(source))
+    elif isinstance(source, Image.Image):
+        images._add(source)
+    elif hasattr(source, "__array__"):
+        _collect_array(images, np.asarray(source), None)
+    elif isinstance(source, Iterable):
+        for part in source:
+            _collect(images, part)
+    else:
+        raise PoemflowError(
+            f"images are paths, arrays, bytes or Pillow images, not {type(source).__name__}"
+        )
+
+
+def _collect_path(images: ImageSet, path: str) -> None:
+    if Path(path).is_dir():
+        _collect_folder(images, path)
+    elif is_array_file(path):
+        _collect_array(images, open_array(path), path)
+    elif Path(path).exists():
+        images._add(path, path)
+    else:
+        raise PoemflowError(f"{path} does not exist")
+
+
+def _collect_folder(images: ImageSet, folder: str) -> None:
+    before = len(images)
+    for path, is_image in walk(folder):
+        if is_image:
+            subfolder, nested, _ = path[len(folder) :].lstrip(os.sep).partition(os.sep)
+            images._add(path, path, subfolder if nested else None)
+        else:
+            images.skipped.append(path)
+    if len(images) == before:
+        raise PoemflowError(f"{folder} holds no PNG, JPEG, WebP, TIFF, BMP or GIF file")
+
+
+def _collect_array(images: ImageSet, array: np.ndarray, name: str | None) -> None:
+    rows = as_images(array, name or "the array")
+    try:
+        white = white_level(rows)
+    except BadInput as error:
+        raise PoemflowError(f"{name}: {error}" if name else str(error)) from None
+    for index in range(len(rows)):
+        images._add(_Row(rows, index, white), name and f"{name}#{index}")
+
+
+def _read_file(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123 (a Path costs as much as the read)
+            if os.fstat(file.fileno()).st_size > _MAX_FILE_BYTES:
+                limit = _MAX_FILE_BYTES // 10**6
+                raise BadInput("image_too_large", f"the file is past the limit of {limit} MB")
+            return file.read()
+    except OSError as error:
+        raise BadInput("unreadable_file", f"{path} cannot be read: {error.strerror}") from None
+
+
+def _as_file(item: _Item) -> bytes:
+    if isinstance(item, str):
+        return _read_file(item)
+    if isinstance(item, bytes):
+        return item
+    if isinstance(item, _Row):
+        pixels = np.atleast_3d(item.pixels())
+        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    else:
+        image = ImageOps.exif_transpose(item)
+    file = io.BytesIO()
+    image.save(file, "TIFF" if image.mode in ("CMYK", "YCbCr", "F", "I") else "PNG")
+    return file.getvalue()

@@ -1,0 +1,1 @@
+"""The user's model at run time: ONNX, a Python function or a remote server."""

@@ -1,0 +1,132 @@
+"""The user's model with its preprocessing and its decision, whatever kind it is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from poemflow.engine.arrays import Floats, Pixels
+from poemflow.engine.classifier import Classifier
+from poemflow.models.function import find_function
+from poemflow.models.probes import PROBES_FILE, TOLERANCE, Probes
+from poemflow.models.scoring import Backend, decide, in_batches, to_probabilities
+from poemflow.models.session import open_network
+from poemflow.schemas.errors import ModelChanged, ModelUnavailable, PoemflowError
+from poemflow.schemas.model import ModelSpec
+
+MODEL_FILE = "model.onnx"
+
+# Input values in one call. ONNX Runtime is fastest while a batch's activations stay in the cache;
+# a function or a server has a cost for each call, which larger batches spread.
+BATCH_VALUES = {"onnx": 2**14, "function": 2**20, "remote": 2**19}
+
+
+@dataclass(frozen=True)
+class Model:
+    spec: ModelSpec
+    classifier: Classifier
+    files: dict[str, bytes] = field(default_factory=dict)  # for a new bundle to hold
+    probes: Probes | None = None  # None for a model that the bundle holds, and so cannot change
+
+    def verify(self) -> None:
+        """Raise ModelChanged unless the model answers as it did at `fit`, or ModelUnavailable."""
+        if self.probes is None:
+            return
+        moved = np.abs(self.classifier.scores(self.probes.pixels) - self.probes.scores).max()
+        if not moved <= TOLERANCE:
+            raise ModelChanged(
+                f"the model is not the one that this bundle was fitted to: a score on a stored "
+                f"probe moved by {moved:.2f}; bring that model back, or fit a new bundle"
+            )
+
+
+def build_model(
+    spec: ModelSpec,
+    backend: Backend,
+    probes: Probes | None = None,
+    files: dict[str, bytes] | None = None,
+    device: str = "cpu",
+) -> Model:
+    batch_values = BATCH_VALUES[spec.kind if device == "cpu" else "function"]
+    outputs = in_batches(backend, spec.input, batch_values)
+
+    def scores(pixels: Pixels) -> Floats:
+        if not len(pixels):
+            return np.empty((0, spec.class_count), np.float32)
+        found = to_probabilities(outputs(pixels), spec.outputs)
+        if found.shape[1] != spec.class_count:
+            raise ModelChanged(
+                f"the model now scores {found.shape[1]} classes, but scored {spec.class_count} "
+                "when this bundle was fitted; bring that model back, or fit a new bundle"
+            )
+        return found
+
+    classifier = Classifier(
+        scores if probes is None else partial(_blaming_fairly, scores, probes.pixels[:1]),
+        partial(decide, thresholds=spec.thresholds),
+    )
+    return Model(spec, classifier, files or {}, probes)
+
+
+def restore_model(
+    spec: ModelSpec, bundle_folder: Path, given: Any = None, threads: int = 1, device: str = "cpu"
+) -> Model:
+    """`given` is the function, `package.module:name` or URL of a model that the bundle lacks.
+
+    It makes no call to the model: `verify` does.
+    """
+    if spec.kind == "onnx":
+        if given is not None:
+            raise PoemflowError("this bundle holds its model; to use another, fit a new bundle")
+        network = open_network(bundle_folder / MODEL_FILE, threads, device, spec.output_name)
+        return build_model(spec, network, device=device)
+    if given is None:
+        what = "URL" if spec.kind == "remote" else "package.module:name"
+        raise PoemflowError(f"this bundle does not hold its model; give it with --model {what}")
+    backend = _remote(given, spec) if is_url(given) else find_function(given)
+    return build_model(spec, backend, Probes.load(bundle_folder / PROBES_FILE))
+
+
+def is_url(model: Any) -> bool:
+    return isinstance(model, str) and model.startswith(("http://", "https://"))
+
+
+def _remote(url: str, spec: ModelSpec) -> Backend:
+    from poemflow.models.remote import RemoteModel
+
+    return partial(RemoteModel.at(url).infer, spec.input.name, spec.output_name)
+
+
+def _blaming_fairly(scores: Callable[[Pixels], Floats], probe: Pixels, pixels: Pixels) -> Floats:
+    """Let a failure through only if it is the images' fault.
+
+    A model that also fails on a probe, which it answered at `fit`, is down.
+    """
+    for is_last_try in (False, True):
+        failure = None
+        try:
+            found = scores(pixels)
+            if np.isfinite(found).all():
+                return found
+        except (ModelUnavailable, ModelChanged):
+            raise
+        except Exception as error:
+            failure = error
+        _require_answer(scores, probe)
+        if is_last_try and failure:
+            raise failure
+    return found
+
+
+def _require_answer(scores: Callable[[Pixels], Floats], probe: Pixels) -> None:
+    try:
+        answered = np.isfinite(scores(probe)).all()
+    except (ModelUnavailable, ModelChanged):
+        raise
+    except Exception as error:
+        raise ModelUnavailable(f"the model fails on every image: {error}") from error
+    if not answered:
+        raise ModelUnavailable("the model gives NaN for every image")

@@ -1,0 +1,44 @@
+"""A few images with the model's answers at `fit`, to notice when it is another model."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from poemflow.engine.arrays import Floats, Ints, Pixels
+
+PROBES_FILE = "probes.npz"
+TOLERANCE = 0.01  # of a probability; well above what other hardware or another batch size does
+_COUNT = 16
+
+
+@dataclass(frozen=True)
+class Probes:
+    pixels: Pixels
+    scores: Floats  # (probes, classes)
+
+    @classmethod
+    def choose(cls, pixels: Pixels, scores: Floats) -> Self:
+        """Take each class's least certain images in turn: new weights move those the most."""
+        by_doubt = np.argsort(scores.max(axis=1), kind="stable")
+        chosen = by_doubt[take_turns(scores.argmax(axis=1)[by_doubt])[:_COUNT]]
+        return cls(np.array(pixels[chosen]), scores[chosen])
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path, allow_pickle=False) as arrays:
+            return cls(arrays["pixels"], arrays["scores"])
+
+    def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        np.savez(file, pixels=self.pixels, scores=self.scores)
+        return file.getvalue()
+
+
+def take_turns(labels: np.ndarray) -> Ints:
+    """Return an order of the rows: the first of each label, then the second of each, and so on."""
+    grouped = np.argsort(labels, kind="stable")
+    turn = np.arange(len(labels)) - np.searchsorted(labels[grouped], labels[grouped])
+    return grouped[np.argsort(turn, kind="stable")]

@@ -1,0 +1,79 @@
+"""Pixels to the model's tensor, and its output to probabilities and labels."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from poemflow.engine.arrays import Floats, Ints, Pixels
+from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.model import InputSpec, OutputKind
+
+Backend = Callable[[np.ndarray], Any]  # the model itself: its tensor in, its scores out
+
+
+def to_tensor(pixels: Pixels, spec: InputSpec) -> np.ndarray:
+    """The arithmetic is that of torchvision's ToTensor and Normalize, to the last bit."""
+    if spec.channel_order == "bgr":
+        pixels = pixels[..., ::-1]
+    if spec.channels_first:
+        pixels = pixels.transpose(0, 3, 1, 2)
+    tensor = pixels.astype(np.float32 if spec.dtype == "float16" else spec.dtype, order="C")
+    if spec.divisor != 1:
+        tensor /= spec.divisor
+    if spec.mean != (0,) or spec.std != (1,):
+        along_channels = (-1, 1, 1) if spec.channels_first else (-1,)
+        tensor -= np.array(spec.mean, tensor.dtype).reshape(along_channels)
+        tensor /= np.array(spec.std, tensor.dtype).reshape(along_channels)
+    return tensor.astype(spec.dtype, copy=False).reshape(len(pixels), *spec.shape)
+
+
+def in_batches(backend: Backend, spec: InputSpec, batch_values: int) -> Callable[[Pixels], Floats]:
+    """Return a function from any number of images to the raw outputs, (images, columns)."""
+    size = spec.fixed_batch or max(1, batch_values // math.prod(spec.shape))
+
+    def call(pixels: Pixels) -> Floats:
+        count = len(pixels)
+        if spec.fixed_batch and count < size:
+            pixels = pixels[np.minimum(np.arange(size), count - 1)]
+        output = np.asarray(backend(to_tensor(pixels, spec)), np.float32)
+        if len(pixels) > 1 and output.shape[:1] != (len(pixels),):
+            raise PoemflowError(
+                f"the model answered {len(pixels)} images with an array of shape {output.shape}, "
+                "not with a row of scores for each"
+            )
+        return output.reshape(len(pixels), -1)[:count]
+
+    def outputs(pixels: Pixels) -> Floats:
+        if len(pixels) <= size:
+            return call(pixels)
+        return np.concatenate([call(pixels[at : at + size]) for at in range(0, len(pixels), size)])
+
+    return outputs
+
+
+def to_probabilities(outputs: Floats, kind: OutputKind) -> Floats:
+    """A single column is a sigmoid's: it scores the second of two classes."""
+    if outputs.shape[1] == 1:
+        first = np.zeros_like(outputs) if kind == "logits" else 1 - outputs
+        outputs = np.concatenate([first, outputs], axis=1)
+    if kind == "probabilities":
+        return outputs
+    with np.errstate(invalid="ignore"):  # an infinite logit gives NaN, which callers look for
+        powers = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def decide(scores: Floats, thresholds: dict[int, float]) -> Ints:
+    """A class with a threshold wins if its score reaches it, and only then.
+
+    Of several that do, the one furthest past its threshold, as a ratio, wins. If none does, the
+    highest of the other classes wins.
+    """
+    if thresholds:
+        scores = scores.copy()
+        for index, threshold in thresholds.items():
+            ratio = scores[:, index] / np.float32(threshold)
+            scores[:, index] = np.where(ratio >= 1, ratio + 1, ratio - 2)
+    return scores.argmax(axis=1)

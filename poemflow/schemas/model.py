@@ -1,0 +1,98 @@
+"""How an image becomes the model's input, and how its output becomes a label."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from poemflow.schemas.strictness import Message, Options
+
+Resize = Literal["stretch", "crop", "pad"]
+Interpolation = Literal["bilinear", "bicubic", "nearest"]
+ChannelOrder = Literal["rgb", "bgr"]
+OutputKind = Literal["logits", "probabilities"]
+PixelRange = Literal["0-1", "0-255", "imagenet", "uint8"]
+Layout = Literal["nchw", "nhwc", "flat"]
+
+
+class Geometry(Message):
+    """How an image of any size and colour becomes the pixels that the model sees."""
+
+    height: PositiveInt
+    width: PositiveInt
+    channels: Literal[1, 3]
+    resize: Resize = "stretch"
+    crop_from: PositiveInt | None = Field(None, description="The shorter side before a crop")
+    interpolation: Interpolation = "bilinear"
+    background: tuple[int, int, int] = Field((255, 255, 255), description="Under transparency")
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels
+
+
+class InputSpec(Message):
+    """How pixels become the model's tensor: `(pixel / divisor - mean) / std`, laid out."""
+
+    name: str
+    dtype: Literal["float16", "float32", "float64", "uint8"]
+    shape: tuple[int, ...] = Field(description="Of one image, without the batch axis")
+    fixed_batch: PositiveInt | None = None
+    channels_first: bool = True
+    channel_order: ChannelOrder = "rgb"
+    divisor: float = 1
+    mean: tuple[float, ...] = (0,)
+    std: tuple[float, ...] = (1,)
+
+
+class ModelSpec(Message):
+    id: str
+    kind: Literal["onnx", "function", "remote"] = Field(description="Only ONNX is in the bundle")
+    geometry: Geometry
+    input: InputSpec
+    output_name: str | None
+    outputs: OutputKind
+    class_count: int
+    thresholds: dict[int, float] = Field({}, description="By class index")
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, str):
+        return re.split(r"[\s,x×]+", value.strip())
+    return [value] if isinstance(value, int | float) else value
+
+
+def _square(value: Any) -> Any:
+    sides = _listed(value)
+    return [*sides, *sides] if isinstance(sides, list | tuple) and len(sides) == 1 else sides
+
+
+def _by_class(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(name): score for name, score in value.items()}
+    pairs = [str(text).rpartition("=") for text in ([value] if isinstance(value, str) else value)]
+    if not all(name for name, _, _ in pairs):
+        raise ValueError("write CLASS=P, such as defect=0.15")
+    return {name.strip(): score for name, _, score in pairs}
+
+
+Probability = Annotated[float, Field(gt=0, lt=1)]
+
+
+class ModelOptions(Options):
+    """What `fit` cannot read from the model itself. Text is read as the command line gives it."""
+
+    pixels: PixelRange | None = None
+    mean: Annotated[tuple[float, ...], BeforeValidator(_listed)] | None = None
+    std: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed)] | None = None
+    channel_order: ChannelOrder = "rgb"
+    layout: Layout | None = None
+    size: Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_square)] | None = None
+    channels: Literal[1, 3] | None = None
+    resize: Resize | None = None
+    crop_from: PositiveInt | None = None
+    interpolation: Interpolation = "bilinear"
+    background: str = "white"
+    output_name: str | None = None
+    outputs: OutputKind | None = None
+    threshold: Annotated[dict[str, Probability], BeforeValidator(_by_class)] = {}
