@@ -1,8 +1,6 @@
 """Opens an image file, and refuses from its header what would cost too much to decode."""
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from PIL import Image, ImageMode, UnidentifiedImageError
 
@@ -18,17 +16,13 @@ _SIGNATURES = (b"\x89PNG", b"\xff\xd8", b"RIFF", b"II*\0", b"MM\0*", b"BM", b"GI
 _TIFF_BITS_PER_SAMPLE = 258
 
 
-@contextmanager
-def bad_input_on_failure() -> Iterator[None]:
-    """Turn whatever Pillow raises for a damaged file into BadInput."""
-    try:
-        yield
-    except (BadInput, MemoryError):
-        raise
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise _too_many_pixels("the image") from None
-    except Exception as error:
-        raise BadInput("damaged_image", f"the image is cut short or damaged: {error}") from None
+def as_bad_input(error: Exception) -> Exception:
+    """Pillow raises many kinds of error for a damaged file. A lack of memory is not its fault."""
+    if isinstance(error, BadInput | MemoryError):
+        return error
+    if isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning):
+        return _too_many_pixels("the image")
+    return BadInput("damaged_image", f"the image is cut short or damaged: {error}")
 
 
 def open_image(data: bytes) -> Image.Image:
@@ -39,6 +33,8 @@ def open_image(data: bytes) -> Image.Image:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
     except UnidentifiedImageError:
         raise _unidentified(data) from None
+    except Exception as error:
+        raise as_bad_input(error) from None
     _check_limits(image)
     return image
 

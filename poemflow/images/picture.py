@@ -9,7 +9,8 @@ from PIL import Image
 
 from poemflow.engine.arrays import Pixels
 from poemflow.images.arrays import as_eight_bit, white_level
-from poemflow.images.decoding import bad_input_on_failure, open_image
+from poemflow.images.decoding import as_bad_input, open_image
+from poemflow.images.png import read_plain_png
 from poemflow.images.resizing import to_model_pixels
 from poemflow.schemas.errors import BadInput
 from poemflow.schemas.model import Geometry
@@ -27,15 +28,21 @@ class Picture:
 def read_picture(data: bytes, geometry: Geometry) -> Picture:
     """Decode the bytes of an image file (its first frame), or raise BadInput."""
     digest = sha256(data).hexdigest()
-    with bad_input_on_failure():
+    try:
+        if not geometry.crop_from and (pixels := read_plain_png(data, geometry.shape)) is not None:
+            return _unchanged(pixels, digest)
         return _resized(open_image(data), geometry, digest, may_draft=True)
+    except Exception as error:
+        raise as_bad_input(error) from None
 
 
 def picture_of(image: ArrayLike | Image.Image, geometry: Geometry) -> Picture:
     """Take a Pillow image, or an array of (height, width) or (height, width, channels)."""
     if isinstance(image, Image.Image):
-        with bad_input_on_failure():
+        try:
             pixels, size, placement = to_model_pixels(image, geometry, may_draft=False)
+        except Exception as error:
+            raise as_bad_input(error) from None
         return Picture(pixels, sha256(image.tobytes()).hexdigest(), *size, placement.region)
     array = np.asarray(image)
     _check_shape(array, geometry)

@@ -12,9 +12,10 @@ from PIL import Image, ImageOps
 
 from poemflow.engine.arrays import Pixels
 from poemflow.images.arrays import as_eight_bit, as_images, is_array_file, open_array, white_level
-from poemflow.images.decoding import MAX_DECODED_BYTES, bad_input_on_failure, open_image
+from poemflow.images.decoding import MAX_DECODED_BYTES, open_image
 from poemflow.images.folders import walk
 from poemflow.images.picture import Picture, picture_of, read_picture
+from poemflow.images.png import png_bytes
 from poemflow.schemas.errors import BadInput, PoemflowError
 from poemflow.schemas.model import Geometry
 
@@ -69,8 +70,7 @@ class ImageSet:
 
     def header(self, index: int) -> Image.Image:
         """The image as it is stored, for its size and mode. Raises BadInput."""
-        with bad_input_on_failure():
-            return open_image(_as_file(self._items[index]))
+        return open_image(_as_file(self._items[index]))
 
     def _add(self, item: _Item, name: str | None = None, subfolder: str | None = None) -> None:
         # A file's name need not be UTF-8, but an id ends up in JSON.
@@ -157,10 +157,7 @@ def _as_file(item: _Item) -> bytes:
     if isinstance(item, bytes):
         return item
     if isinstance(item, _Row):
-        pixels = np.atleast_3d(item.pixels())
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    else:
-        image = ImageOps.exif_transpose(item)
-    file = io.BytesIO()
+        return png_bytes(np.atleast_3d(item.pixels()))
+    image, file = ImageOps.exif_transpose(item), io.BytesIO()
     image.save(file, "TIFF" if image.mode in ("CMYK", "YCbCr", "F", "I") else "PNG")
     return file.getvalue()

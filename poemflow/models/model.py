@@ -21,7 +21,7 @@ MODEL_FILE = "model.onnx"
 
 # Input values in one call. ONNX Runtime is fastest while a batch's activations stay in the cache;
 # a function or a server has a cost for each call, which larger batches spread.
-BATCH_VALUES = {"onnx": 2**14, "function": 2**20, "remote": 2**19}
+BATCH_VALUES = {"onnx": 50_000, "function": 1_000_000, "remote": 500_000}
 
 
 @dataclass(frozen=True)
