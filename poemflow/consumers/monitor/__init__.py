@@ -1,0 +1,1 @@
+"""Counts every image once, and judges the stream for drift."""

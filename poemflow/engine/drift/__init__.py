@@ -1,0 +1,1 @@
+"""Tests a stream of signals against a frozen reference."""

@@ -1,0 +1,99 @@
+"""The latest images of a stream as counts by region, and the test of those counts."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import rel_entr
+
+from poemflow.engine.arrays import Bools, Floats
+
+BLOCK = 50  # images between tests
+SPANS = np.array([1, 4, 12, 30])  # in blocks: the short for sudden change, the long for slight
+LENGTH = BLOCK * int(SPANS[-1])
+_IN_SPAN = (np.arange(SPANS[-1]) < SPANS[:, None]).astype(np.float32)
+
+Doubles = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each field is (spans, regions)."""
+
+    observed: Doubles
+    usual: Doubles
+    evidence: Doubles  # in nats: without a change that matters, exp(-evidence) bounds its chance
+
+
+def evidence_limit(regions: int, false_alarms_per_image: float) -> float:
+    """Share the false alarms out over regions, spans, both directions, and both tests that an
+    image enters: its source's and the whole stream's."""
+    return float(np.log(regions * len(SPANS) * 2 * 2 / (false_alarms_per_image * BLOCK)))
+
+
+@dataclass(frozen=True)
+class Window:
+    """Blocks of images, the newest first. The arrays change in place."""
+
+    counts: Floats  # (blocks, regions)
+    expected: Floats  # (blocks, regions) by the reference of each image's own source
+    doubt: Floats  # (blocks,) the sum over images of 1 / the size of that reference
+    sizes: Floats  # (blocks,)
+    began: Doubles  # (blocks,) seconds since the epoch
+
+    @classmethod
+    def empty(cls, regions: int) -> Self:
+        counts, expected = np.zeros((2, SPANS[-1], regions), np.float32)
+        doubt, sizes = np.zeros((2, SPANS[-1]), np.float32)
+        return cls(counts, expected, doubt, sizes, np.zeros(SPANS[-1]))
+
+    @property
+    def room(self) -> int:
+        """How many more images complete a block."""
+        return BLOCK - int(self.sizes[0]) % BLOCK
+
+    def add(self, inside: Bools, usual: Floats, doubt: Floats, time: float) -> bool:
+        """Take at most `room` images, and return whether they complete a block."""
+        if self.room == BLOCK:
+            for column in vars(self).values():
+                column[1:] = column[:-1]
+                column[0] = 0
+            self.began[0] = time
+        self.counts[0] += inside.sum(axis=0, dtype=np.uint8)
+        self.expected[0] += usual.sum(axis=0)
+        self.doubt[0] += doubt.sum()
+        self.sizes[0] += len(inside)
+        return self.room == BLOCK
+
+    def compare(self, min_change: float) -> Comparison:
+        """A likelihood-ratio test of two samples, as the reference is only a sample too.
+
+        The reference's share is first moved `min_change` towards the observed one, so that what
+        remains is evidence of a change that is larger than that.
+        """
+        size = (_IN_SPAN @ self.sizes)[:, None].astype(np.float64)
+        reference_size = size / (_IN_SPAN @ self.doubt)[:, None]
+        observed = _IN_SPAN @ self.counts / size
+        usual = np.minimum(_IN_SPAN @ self.expected / size, 1)
+        start, end = np.arcsin(np.sqrt(usual)), np.arcsin(np.sqrt(observed))
+        beyond = np.abs(end - start) > min_change / 2  # Cohen's h is twice this angle
+
+        spans = beyond.nonzero()[0]
+        size, reference_size, seen = size[spans, 0], reference_size[spans, 0], observed[beyond]
+        allowed = np.sin(start[beyond] + np.sign(end - start)[beyond] * min_change / 2) ** 2
+        pooled = (size * seen + reference_size * allowed) / (size + reference_size)
+        evidence = np.zeros_like(observed)
+        evidence[beyond] = size * _divergence(seen, pooled)
+        evidence[beyond] += reference_size * _divergence(allowed, pooled)
+        return Comparison(observed, usual, evidence)
+
+    def onset(self, region: int) -> float:
+        """Return when the block began from which on this region's count is the most surprising."""
+        excess = np.cumsum(self.counts[:, region] - self.expected[:, region])
+        return float(self.began[np.argmax(excess**2 / np.cumsum(self.sizes))])
+
+
+def _divergence(share: Doubles, other: Doubles) -> Doubles:
+    other = np.clip(other, 1e-12, 1 - 1e-12)
+    return rel_entr(share, other) + rel_entr(1 - share, 1 - other)

@@ -1,0 +1,70 @@
+"""The summary that the monitor commits, and the status that users read."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from poemflow.schemas.monitoring import BaselineOutcome, Counters, DriftEvent
+from poemflow.schemas.strictness import Message
+
+WORKER_SILENCE = 30  # seconds; a worker reports at least every 10
+
+
+class WorkerStatus(Message):
+    name: str
+    role: str
+    bundle: str
+    base_entries: int
+    learned_entries: int
+    troubles: list[str]
+    seen_at: datetime
+
+
+class SourceStatus(Message):
+    name: str | None = Field(description="Null: the images that have no watched source")
+    images: int = Field(description="Judged for drift; repeated frames are left out")
+    repeats: int
+    baseline_images: int | None = Field(description="Null: judged against the bundle's reference")
+
+
+class Summary(Message):
+    """What the monitor commits with every batch."""
+
+    version: Literal[1] = 1
+    at: datetime | None = None
+    bundle: str | None = Field(None, description="The one whose images are judged for drift")
+    counters: Counters = Field(default_factory=Counters)
+    images_by_bundle: dict[str, int] = Field({})
+    recent_hit_rate: float | None = None
+    alarms_started: int = 0
+    workers: list[WorkerStatus] = Field([])
+    sources: list[SourceStatus] = Field([])
+    baselines: dict[str, list[BaselineOutcome]] = Field({}, description="By recent request's id")
+
+
+class DriftStatus(Message):
+    active: bool
+    alarms: int = Field(description="How many have ever started")
+    current: list[DriftEvent]
+    bundle: str | None
+    sources: list[SourceStatus]
+
+
+class Status(Message):
+    images: int = Field(description="Input records, rejected ones too")
+    hits: int
+    misses: int
+    explained: int
+    rejected: int
+    hit_rate: float | None = Field(description="Hits among hits and misses")
+    recent_hit_rate: float | None = Field(description="Over about the last 1,000 images")
+    base_entries: int
+    learned_entries: int
+    backlog: dict[str, int | None] = Field(description="Null while Kafka cannot be asked")
+    drift: DriftStatus
+    counters: Counters
+    images_by_bundle: dict[str, int]
+    workers: list[WorkerStatus]
+    troubles: list[str]
+    updated_at: datetime | None = Field(description="When the monitor last committed")

@@ -1,0 +1,43 @@
+"""How the command line asks a running `serve`."""
+
+import json
+import urllib.request
+from http.client import HTTPException
+from typing import TypeVar
+from urllib.error import HTTPError
+
+from pydantic import TypeAdapter
+
+from poemflow.schemas.errors import PoemflowError
+from poemflow.web.terminal import printable
+
+Answer = TypeVar("Answer")
+
+
+def ask(
+    url: str, path: str, token: str | None, answer: type[Answer], method: str = "GET"
+) -> Answer:
+    address = (url if "://" in url else f"http://{url}").rstrip("/")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        request = urllib.request.Request(address + path, method=method)
+        if token:
+            request.add_unredirected_header("Authorization", f"Bearer {token}")
+        with direct.open(request, timeout=40) as response:
+            return TypeAdapter(answer).validate_json(response.read())
+    except HTTPError as error:
+        raise PoemflowError(f"{url} answered {error.code}: {_reason(error)}") from None
+    except OSError as error:
+        cause = getattr(error, "reason", error)
+        raise PoemflowError(f"cannot reach {url} ({cause}); is `poemflow serve` running?") from None
+    except (ValueError, HTTPException):
+        raise PoemflowError(f"{url} is not the address of a poemflow server") from None
+
+
+def _reason(error: HTTPError) -> str:
+    if error.code == 401:
+        return "the token is missing or wrong; set POEMFLOW_TOKEN"
+    try:
+        return printable(json.load(error)["reason"])
+    except (ValueError, KeyError, TypeError):
+        return error.reason

@@ -1,0 +1,80 @@
+"""Binds the port, and serves the endpoints and the dashboard on a thread."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.staticfiles import StaticFiles
+from starlette.requests import ClientDisconnect
+
+from poemflow.consumers.pipeline import Pipeline
+from poemflow.schemas.errors import BadInput, PoemflowError
+from poemflow.web.api import api
+from poemflow.web.dashboard import STATIC, dashboard
+from poemflow.web.feed import Feed
+from poemflow.web.guard import Guard, refusal
+from poemflow.web.live import Live
+
+
+@contextmanager
+def serving(pipeline: Pipeline, listen: str, token: str | None = None) -> Iterator[str]:
+    """Yield the server's URL. `listen` is HOST:PORT, and port 0 takes a free one."""
+    with (
+        _bind(listen, token) as listener,
+        closing(Live(pipeline.broker)) as live,
+        closing(Feed(pipeline.broker)) as feed,
+    ):
+        app = FastAPI(openapi_url=None)  # its documentation pages would load outside assets
+        app.include_router(api(pipeline, live))
+        app.include_router(dashboard(live, feed, pipeline.bundle.manifest.classes))
+        app.mount("/static", StaticFiles(directory=STATIC))
+        for kind in (PoemflowError, TimeoutError, ClientDisconnect):
+            app.add_exception_handler(kind, _explain_failure)
+        config = uvicorn.Config(
+            Guard(app, token),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            timeout_graceful_shutdown=2,
+        )
+        server = uvicorn.Server(config)
+        host, port = listener.getsockname()[:2]
+        thread = threading.Thread(target=server.run, args=([listener],), name="web", daemon=True)
+        thread.start()
+        try:
+            yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        finally:
+            server.should_exit = True
+            thread.join(5)
+
+
+def _bind(listen: str, token: str | None) -> socket.socket:
+    try:
+        parts = urlsplit(f"//{listen}")
+        if parts.hostname is None or parts.port is None:
+            raise ValueError("give HOST:PORT")
+        found = socket.getaddrinfo(parts.hostname, parts.port, type=socket.SOCK_STREAM)
+        family, *_, address = min(found, key=lambda candidate: candidate[0])  # IPv4 if it has one
+        if not token and not ip_address(address[0]).is_loopback:
+            raise ValueError("beyond loopback it needs a token; set POEMFLOW_TOKEN")
+        listener = socket.create_server(address, family=family)
+    except (OSError, ValueError) as error:
+        raise PoemflowError(f"cannot listen on {listen}: {error}") from None
+    # asyncio sets this only on sockets of its own making; without it, an answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _explain_failure(_: Request, error: Exception) -> Response:
+    if isinstance(error, BadInput):
+        return refusal(413 if error.code.endswith("too_large") else 422, error.code, error.reason)
+    if isinstance(error, TimeoutError):
+        return refusal(504, "timeout", str(error) or "no worker has answered in time")
+    return refusal(503, "unavailable", str(error))
