@@ -1,0 +1,57 @@
+"""Every property. To add one, write its transform and list it here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from poemflow.engine.arrays import Pixels
+from poemflow.engine.flows import photos, strokes
+from poemflow.engine.flows.drawings import Drawings
+from poemflow.engine.flows.findings import Findings
+from poemflow.engine.flows.scenes import Scenes
+from poemflow.schemas.flows import PropertySetName
+
+
+@dataclass(frozen=True)
+class Property:
+    name: str
+    transform: Callable[[Any], Findings]  # takes what its set's `prepare` returns
+    explainability: float  # from 0, opaque like the model, to 1, named in plain words
+
+
+@dataclass(frozen=True)
+class PropertySet:
+    subject: str  # as in "a separate check of the shape"
+    prepare: Callable[[Pixels], Drawings | Scenes]
+    properties: Sequence[Property]
+
+
+SETS: dict[PropertySetName, PropertySet] = {
+    "strokes": PropertySet(
+        "shape",
+        Drawings.of,
+        [
+            Property("stroke", strokes.stroke, explainability=1),
+            Property("endpoint", strokes.endpoint, explainability=1),
+            Property("crossing", strokes.crossing, explainability=1),
+            Property("enclosed_region", strokes.enclosed_region, explainability=1),
+            Property("line", strokes.line, explainability=1),
+            Property("circle", strokes.circle, explainability=1),
+            Property("ellipse", strokes.ellipse, explainability=1),
+            Property("ellipse_circle", strokes.ellipse_circle, explainability=1),
+            Property("convex_hull", strokes.convex_hull, explainability=1),
+            Property("corner", strokes.corner, explainability=1),
+        ],
+    ),
+    "photos": PropertySet(
+        "picture",
+        Scenes.of,
+        [
+            Property("colour", photos.colour, explainability=1),
+            Property("edges", photos.edges, explainability=1),
+            Property("texture", photos.texture, explainability=1),
+            Property("silhouette", photos.silhouette, explainability=1),
+            Property("brightness_layout", photos.brightness_layout, explainability=1),
+        ],
+    ),
+}

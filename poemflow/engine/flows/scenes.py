@@ -1,0 +1,47 @@
+"""A batch of images seen as photos or scans."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from poemflow.engine.arrays import Bools, Pixels
+from poemflow.engine.flows.findings import SIZE, Bytes
+from poemflow.engine.flows.ink import greys
+
+DETAIL_SIZE = 4 * SIZE  # texture is measured before shrinking any further
+FLAT = 8  # grey levels between the darkest and the lightest of a blank image
+
+
+def resized(images: Bytes, longest: int) -> Bytes:
+    """Keeps the proportions, on which words such as "tall" and "slanting" rest."""
+    height, width = images.shape[1:3]
+    scale = longest / max(height, width)
+    size = max(3, round(width * scale)), max(3, round(height * scale))
+    if size == (width, height):
+        return images
+    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    scaled = np.array([cv2.resize(image, size, interpolation=how) for image in images])
+    return scaled.reshape(len(images), size[1], size[0], *images.shape[3:])
+
+
+@dataclass(frozen=True)
+class Scenes:
+    detailed: Pixels  # at most DETAIL_SIZE a side
+    small: Pixels  # SIZE on the longer side
+
+    @classmethod
+    def of(cls, pixels: Pixels) -> "Scenes":
+        detailed = resized(pixels, min(DETAIL_SIZE, max(pixels.shape[1:3])))
+        return cls(detailed, resized(detailed, SIZE))
+
+    @cached_property
+    def grey(self) -> Bytes:
+        """(images, height, width), of the small images."""
+        return greys(self.small)
+
+    @cached_property
+    def blank(self) -> Bools:
+        planes = self.detailed.transpose(0, 3, 1, 2).reshape(*self.detailed.shape[::3], -1)
+        return (np.ptp(planes, axis=2) < FLAT).all(axis=1)

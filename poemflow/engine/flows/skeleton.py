@@ -1,0 +1,70 @@
+"""Thinning, and what a skeleton's pixels are, as look-up tables over their eight neighbours."""
+
+import cv2
+import numpy as np
+
+from poemflow.engine.flows.findings import Bytes
+
+SPUR = 2  # a side branch this short comes from a bump in the ink, and is no stroke
+
+# One bit for each neighbour, anticlockwise from the east.
+_BITS = np.array([[8, 4, 2], [16, 0, 1], [32, 64, 128]], np.float32) / 255
+_AROUND = (np.arange(256)[:, None] >> np.arange(8)) & 1 == 1
+_NEIGHBOURS = _AROUND.sum(axis=1)
+
+
+def _table(chosen: np.ndarray) -> Bytes:
+    return chosen * np.uint8(255)
+
+
+def _survivors(around: np.ndarray) -> Bytes:
+    """One half-step of Guo and Hall's parallel thinning (1989, algorithm A1)."""
+    sides, corners = around[:, 0::2], around[:, 1::2]
+    next_sides = np.roll(sides, -1, axis=1)
+    is_simple = (~sides & (corners | next_sides)).sum(axis=1) == 1
+    touching = np.minimum((sides | corners).sum(axis=1), (corners | next_sides).sum(axis=1))
+    is_behind = (around[:, 1] | around[:, 2] | ~around[:, 7]) & around[:, 0]
+    return _table(~(is_simple & (touching >= 2) & (touching <= 3) & ~is_behind))
+
+
+_HALF_STEPS = _survivors(_AROUND), _survivors(np.roll(_AROUND, 4, axis=1))
+_ENDS = _table(_NEIGHBOURS == 1)
+_FORKS = _table(_NEIGHBOURS >= 3)
+
+
+def _select(sheet: Bytes, table: Bytes) -> Bytes:
+    return sheet & cv2.LUT(cv2.filter2D(sheet, -1, _BITS), table)
+
+
+def _thin(sheet: Bytes) -> Bytes:
+    before, left = -1, np.count_nonzero(sheet)
+    while left != before:
+        for table in _HALF_STEPS:
+            sheet = _select(sheet, table)
+        before, left = left, np.count_nonzero(sheet)
+    return sheet
+
+
+def grown(sheet: Bytes) -> Bytes:
+    return np.asarray(cv2.dilate(sheet, np.ones((3, 3), np.uint8)))
+
+
+def ends(skeleton: Bytes) -> Bytes:
+    return _select(skeleton, _ENDS)
+
+
+def forks(skeleton: Bytes) -> Bytes:
+    return _select(skeleton, _FORKS)
+
+
+def skeletonise(ink: Bytes) -> Bytes:
+    """Lines one pixel wide along the middle of the ink, without spurs."""
+    trunk = whole = _thin(ink)
+    for _ in range(SPUR):
+        trunk = _thin(trunk ^ ends(trunk))
+    trimmed = whole ^ trunk
+    # A real stroke still has an end to grow back from. A spur has none.
+    regrown = ends(trunk) | _select(trunk, _table(_NEIGHBOURS == 0))
+    for _ in range(SPUR):
+        regrown = grown(regrown) & trimmed | regrown
+    return trunk | regrown

@@ -1,0 +1,55 @@
+"""Runs a set's transforms over a batch, and shrinks their pictures for the flows' classifiers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from poemflow.engine.arrays import Bools, Pixels
+from poemflow.engine.flows.catalogue import PropertySet
+from poemflow.engine.flows.findings import SIZE, Bytes
+from poemflow.engine.flows.sheets import blank_sheet, cells
+
+GLANCE = SIZE // 2
+FEATURES = GLANCE**2
+COLOUR_GLANCE = 8  # three channels of this size take no more room than one of GLANCE
+CHUNK = 128  # images whose sheets stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Survey:
+    features: Bytes  # (images, flows, FEATURES): all that a flow's classifier sees
+    found: list[tuple[str, ...]]  # [image][flow]
+    blank: Bools  # (images,)
+
+
+def survey(properties: PropertySet, pixels: Pixels) -> Survey:
+    features = np.zeros((len(pixels), len(properties.properties), FEATURES), np.uint8)
+    found: list[tuple[str, ...]] = []
+    blank = np.zeros(len(pixels), np.bool_)
+    for start in range(0, len(pixels), CHUNK):
+        rows = slice(start, start + CHUNK)
+        prepared = properties.prepare(np.ascontiguousarray(pixels[rows]))
+        findings = [each.transform(prepared) for each in properties.properties]
+        _glance([finding.pictures for finding in findings], features[rows])
+        found.extend(zip(*(finding.found for finding in findings), strict=True))
+        blank[rows] = prepared.blank
+    return Survey(features, found, blank)
+
+
+def _glance(pictures: Sequence[Bytes], features: Bytes) -> None:
+    """Blur and halve, so that a mark which is a pixel off still looks alike."""
+    count, flows, _ = features.shape
+    sheet = blank_sheet(flows * count)
+    for flow, batch in enumerate(pictures):
+        if batch.ndim == 3:
+            _, height, width = batch.shape
+            cells(sheet)[flow * count : (flow + 1) * count, :height, :width] = batch
+    halved = np.asarray(cv2.pyrDown(sheet)).reshape(GLANCE, flows, count, -1)[..., :GLANCE]
+    features[:] = halved.transpose(2, 1, 0, 3).reshape(count, flows, FEATURES)
+    for flow, batch in enumerate(pictures):
+        if batch.ndim == 4:
+            size = COLOUR_GLANCE, COLOUR_GLANCE
+            small = [cv2.resize(picture, size, interpolation=cv2.INTER_AREA) for picture in batch]
+            features[:, flow, : 3 * COLOUR_GLANCE**2] = np.reshape(small, (count, -1))

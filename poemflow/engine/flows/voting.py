@@ -1,0 +1,70 @@
+"""From each flow's probabilities to a confidence in each class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from poemflow.engine.arrays import Bools, Floats, Ints
+from poemflow.schemas.flows import VoteKind
+
+DOUBT = 1e-5  # the least probability that a flow or the model can give: nobody has a veto
+
+
+@dataclass(frozen=True)
+class Tally:
+    """In `votes` and `weights` the model comes last, after the flows."""
+
+    votes: Ints  # (images, flows + 1)
+    weights: Floats  # (images, flows + 1)
+    opinion: Ints  # (images,) the winner without the model
+    without_model: Floats  # (images, classes) confidences
+    with_model: Floats  # (images, classes)
+    explainability: Floats  # (images, classes)
+
+
+def _shares(weights: Floats) -> Floats:
+    weights = weights + 1e-12  # where nobody speaks, all classes are level
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def softmax(logits: Floats) -> Floats:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Committee:
+    """The flows and, in each array's last row, the model."""
+
+    kind: VoteKind
+    effectiveness: Floats  # (flows + 1, classes)
+    explainability: Floats  # (flows + 1,)
+    class_shares: Floats  # (classes,) flows train on balanced classes; pooling counts these once
+    sharpness: float = 1
+
+    def evidence(self, probabilities: Floats) -> Floats:
+        """(images, classes): the mean of the flows' log-probabilities, by their effectiveness."""
+        trust = _shares(self.effectiveness[None, :-1].mean(axis=2))[0]
+        return trust @ np.log(probabilities + DOUBT)
+
+    def tally(
+        self, probabilities: Floats, model_scores: Floats, model_labels: Ints, abstain: Bools
+    ) -> Tally:
+        """`probabilities` is (images, flows, classes). Where `abstain`, flows weigh nothing."""
+        scores = np.concatenate([probabilities, model_scores[:, None]], axis=1)
+        votes = scores.argmax(axis=2)
+        votes[:, -1] = model_labels
+        chosen = votes[..., None] == np.arange(scores.shape[2])
+        support = self.effectiveness * (chosen if self.kind == "discrete" else scores)
+        support[abstain, :-1] = 0
+        cast = support * chosen
+        if self.kind == "pooled":
+            evidence = self.sharpness * self.evidence(probabilities) * ~abstain[:, None]
+            alone = softmax(evidence + np.log(self.class_shares))
+            joint = softmax(evidence + self.effectiveness[-1].mean() * np.log(model_scores + DOUBT))
+        else:
+            alone, joint = _shares(cast[:, :-1].sum(axis=1)), _shares(cast.sum(axis=1))
+        # Pooling can favour a class that nobody put first; then all who lean to it count.
+        backing = np.where(chosen.any(axis=1, keepdims=True), cast, support)
+        explainability = (self.explainability @ backing) / (backing.sum(axis=1) + 1e-12)
+        return Tally(votes, cast.sum(axis=2), alone.argmax(axis=1), alone, joint, explainability)

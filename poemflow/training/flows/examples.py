@@ -1,0 +1,62 @@
+"""What flows learn from: images drawn with balanced classes, jittered, and transformed."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from poemflow.engine.arrays import Ints, Pixels
+from poemflow.engine.flows.catalogue import PropertySet
+from poemflow.engine.flows.findings import Bytes
+from poemflow.engine.flows.survey import CHUNK, survey
+
+JITTERED = 0.75
+WARP = 0.1  # the spread of each term of the affine map: turns, slants and stretches
+SHIFT = 0.02  # of the image's side
+
+
+@dataclass(frozen=True)
+class Examples:
+    pixels: Pixels  # may be on disk: it is read a chunk at a time
+    labels: Ints
+    class_count: int
+
+    def class_shares(self) -> np.ndarray:
+        """(classes,). A class with no image is rare, not impossible."""
+        counts = np.bincount(self.labels, minlength=self.class_count) + 0.5
+        return (counts / counts.sum()).astype(np.float32)
+
+    def draw(self, count: int, random: np.random.Generator) -> Ints:
+        """Rows in random order: as many of each class, and none repeated sooner than need be."""
+        members = [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
+        each = -(-count // len(members))
+        rows = np.concatenate([np.resize(random.permutation(rows), each) for rows in members])
+        return random.permutation(rows)[:count]
+
+    def features(
+        self, properties: PropertySet, rows: Ints, jitter: np.random.Generator | None = None
+    ) -> tuple[Bytes, bool]:
+        """(rows, flows, FEATURES), and whether any of the images was blank."""
+        features, any_blank = [], False
+        for start in range(0, len(rows), CHUNK):
+            pixels = np.array(self.pixels[rows[start : start + CHUNK]])
+            if jitter is not None:
+                _jitter(pixels, jitter)
+            seen = survey(properties, pixels)
+            features.append(seen.features)
+            any_blank |= bool(seen.blank.any())
+        return np.concatenate(features), any_blank
+
+
+def _jitter(pixels: Pixels, random: np.random.Generator) -> None:
+    count, height, width, _ = pixels.shape
+    size = np.array([width, height])
+    linear = np.eye(2) + random.normal(0, WARP, (count, 2, 2))
+    middle = (size - 1) / 2
+    offset = middle - linear @ middle + random.normal(0, SHIFT, (count, 2)) * size
+    maps = np.concatenate([linear, offset[..., None]], axis=2)
+    for row in np.flatnonzero(random.random(count) < JITTERED):
+        moved = cv2.warpAffine(
+            pixels[row], maps[row], (width, height), borderMode=cv2.BORDER_REPLICATE
+        )
+        pixels[row] = moved.reshape(pixels.shape[1:])
