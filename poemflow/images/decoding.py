@@ -16,10 +16,12 @@ _SIGNATURES = (b"\x89PNG", b"\xff\xd8", b"RIFF", b"II*\0", b"MM\0*", b"BM", b"GI
 _TIFF_BITS_PER_SAMPLE = 258
 
 
-def as_bad_input(error: Exception) -> Exception:
-    """Pillow raises many kinds of error for a damaged file. A lack of memory is not its fault."""
-    if isinstance(error, BadInput | MemoryError):
+def as_bad_input(error: Exception) -> BadInput:
+    """Pillow raises many kinds of error for a damaged file."""
+    if isinstance(error, BadInput):
         return error
+    if isinstance(error, MemoryError):
+        return BadInput("image_too_large", "the image does not fit in this process's memory")
     if isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning):
         return _too_many_pixels("the image")
     return BadInput("damaged_image", f"the image is cut short or damaged: {error}")

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from poemflow.engine.arrays import Pixels
 from poemflow.images.arrays import as_eight_bit, as_images, is_array_file, open_array, white_level
-from poemflow.images.decoding import MAX_DECODED_BYTES, open_image
+from poemflow.images.decoding import MAX_DECODED_BYTES
 from poemflow.images.folders import walk
 from poemflow.images.picture import Picture, picture_of, read_picture
 from poemflow.images.png import png_bytes
@@ -63,14 +63,21 @@ class ImageSet:
         for index, image_id in enumerate(self.ids):
             yield image_id, self.picture(index, geometry)
 
-    def files(self) -> Iterator[tuple[str, bytes]]:
-        """Yield the bytes of each image as a file: its own, or a PNG made from its pixels."""
-        for image_id, item in zip(self.ids, self._items, strict=True):
-            yield image_id, _as_file(item)
-
-    def header(self, index: int) -> Image.Image:
-        """The image as it is stored, for its size and mode. Raises BadInput."""
-        return open_image(_as_file(self._items[index]))
+    def file(self, index: int) -> bytes:
+        """The image's own file, or one made from its pixels without loss. Raises BadInput."""
+        match self._items[index]:
+            case str(path):
+                return _read_file(path)
+            case bytes(data):
+                return data
+            case _Row() as row:
+                return png_bytes(np.atleast_3d(row.pixels()))
+            case image:
+                is_tiff = image.mode in ("CMYK", "YCbCr", "F", "I")
+                ImageOps.exif_transpose(image).save(
+                    file := io.BytesIO(), "TIFF" if is_tiff else "PNG"
+                )
+                return file.getvalue()
 
     def _add(self, item: _Item, name: str | None = None, subfolder: str | None = None) -> None:
         # A file's name need not be UTF-8, but an id ends up in JSON.
@@ -149,15 +156,3 @@ def _read_file(path: str) -> bytes:
             return file.read()
     except OSError as error:
         raise BadInput("unreadable_file", f"{path} cannot be read: {error.strerror}") from None
-
-
-def _as_file(item: _Item) -> bytes:
-    if isinstance(item, str):
-        return _read_file(item)
-    if isinstance(item, bytes):
-        return item
-    if isinstance(item, _Row):
-        return png_bytes(np.atleast_3d(item.pixels()))
-    image, file = ImageOps.exif_transpose(item), io.BytesIO()
-    image.save(file, "TIFF" if image.mode in ("CMYK", "YCbCr", "F", "I") else "PNG")
-    return file.getvalue()

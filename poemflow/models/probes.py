@@ -11,7 +11,7 @@ from poemflow.engine.arrays import Floats, Ints, Pixels
 
 PROBES_FILE = "probes.npz"
 TOLERANCE = 0.01  # of a probability; well above what other hardware or another batch size does
-_COUNT = 16
+_VALUES = 2**18  # a worker asks about them after every batch, so large probes are few
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,9 @@ class Probes:
     @classmethod
     def choose(cls, pixels: Pixels, scores: Floats) -> Self:
         """Take each class's least certain images in turn: new weights move those the most."""
+        count = np.clip(_VALUES // pixels[0].size, 4, 16)
         by_doubt = np.argsort(scores.max(axis=1), kind="stable")
-        chosen = by_doubt[take_turns(scores.argmax(axis=1)[by_doubt])[:_COUNT]]
+        chosen = by_doubt[take_turns(scores.argmax(axis=1)[by_doubt])[:count]]
         return cls(np.array(pixels[chosen]), scores[chosen])
 
     @classmethod

@@ -59,13 +59,12 @@ def available_cores(cgroup: Path = _CGROUP) -> int:
 
 
 def _providers(device: str) -> list[tuple[str, dict[str, str]]]:
-    kind, _, index = device.partition(":")
     if device == "cpu":
         return [("CPUExecutionProvider", {})]
-    if kind != "cuda" or not (index or "0").isdigit():
-        raise PoemflowError(f"the device is cpu, cuda or cuda:N, not {device!r}")
+    if device != "cuda":
+        raise PoemflowError(f"the device is cpu or cuda, not {device!r}")
     if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
         raise PoemflowError("this ONNX Runtime has no CUDA; install onnxruntime-gpu in its place")
     # TF32 would move scores by about 0.001, enough to turn the label of a counterexemplar.
-    cuda = {"device_id": index or "0", "use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+    cuda = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
     return [("CUDAExecutionProvider", cuda), ("CPUExecutionProvider", {})]

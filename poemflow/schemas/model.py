@@ -76,23 +76,36 @@ def _by_class(value: Any) -> Any:
     return {name.strip(): score for name, _, score in pairs}
 
 
-Probability = Annotated[float, Field(gt=0, lt=1)]
+Means = Annotated[tuple[float, ...], BeforeValidator(_listed)]
+Deviations = Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed)]
+Size = Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_square)]
+Thresholds = Annotated[dict[str, Annotated[float, Field(gt=0, lt=1)]], BeforeValidator(_by_class)]
 
 
 class ModelOptions(Options):
     """What `fit` cannot read from the model itself. Text is read as the command line gives it."""
 
-    pixels: PixelRange | None = None
-    mean: Annotated[tuple[float, ...], BeforeValidator(_listed)] | None = None
-    std: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed)] | None = None
-    channel_order: ChannelOrder = "rgb"
-    layout: Layout | None = None
-    size: Annotated[tuple[PositiveInt, PositiveInt], BeforeValidator(_square)] | None = None
-    channels: Literal[1, 3] | None = None
-    resize: Resize | None = None
-    crop_from: PositiveInt | None = None
-    interpolation: Interpolation = "bilinear"
-    background: str = "white"
-    output_name: str | None = None
-    outputs: OutputKind | None = None
-    threshold: Annotated[dict[str, Probability], BeforeValidator(_by_class)] = {}
+    pixels: PixelRange | None = Field(None, description="How pixels were scaled in training")
+    mean: Means | None = Field(
+        None, title="R,G,B", description="Subtracted from pixels in 0-1, or in the --pixels range"
+    )
+    std: Deviations | None = Field(None, title="R,G,B", description="Divides them after that")
+    channel_order: ChannelOrder = Field("rgb", description="bgr for a model trained with OpenCV")
+    size: Size | None = Field(None, title="HxW", description="If the model takes any size")
+    channels: Literal[1, 3] | None = Field(None, description="If the model does not declare them")
+    layout: Layout | None = Field(None, description="If the model does not declare it")
+    resize: Resize | None = Field(
+        None, description="For an image of another shape; stretch unless --crop-from is given"
+    )
+    crop_from: PositiveInt | None = Field(
+        None, description="Resize the shorter side to this, then crop the centre"
+    )
+    interpolation: Interpolation = Field("bilinear", description="As in training")
+    background: str = Field("white", title="COLOUR", description="What lies under transparency")
+    output_name: str | None = Field(
+        None, title="NAME", description="The output with the scores, if there are several"
+    )
+    outputs: OutputKind | None = Field(None, description="Told from their values if unset")
+    threshold: Thresholds = Field(
+        {}, title="CLASS=P", description="Give this label from this score up. May be repeated"
+    )

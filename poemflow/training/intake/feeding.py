@@ -6,6 +6,7 @@ from typing import Any
 
 from PIL import ImageColor, ImageMode
 
+from poemflow.images.decoding import open_image
 from poemflow.images.sets import ImageSet
 from poemflow.models.remote import DATATYPES
 from poemflow.schemas.errors import BadInput, PoemflowError
@@ -133,7 +134,7 @@ def _usual_shape(images: ImageSet) -> tuple[tuple[int, int] | None, int]:
     channels = 1
     for index in range(0, len(images), max(1, len(images) // _LOOKED_AT)):
         with suppress(BadInput):
-            header = images.header(index)
+            header = open_image(images.file(index))
             sizes.add((header.height, header.width))
             channels = 3 if ImageMode.getmode(header.mode).basemode != "L" else channels
     return sizes.pop() if len(sizes) == 1 else None, channels

@@ -50,4 +50,18 @@ def _to_onnx(classifier: Any, example: np.ndarray) -> bytes:
     import skl2onnx
 
     model = skl2onnx.to_onnx(classifier, example, options={"zipmap": False}, name="classifier")
+    for node in model.graph.node:
+        if node.op_type == "TreeEnsembleClassifier" and len(classifier.classes_) > 2:
+            _drop_zero_weights(node)
     return model.SerializeToString()
+
+
+def _drop_zero_weights(node: Any) -> None:
+    """A leaf lists every class, though most have no image in it; each costs memory and time."""
+    fields = {attribute.name: attribute for attribute in node.attribute}
+    is_used = np.array(fields["class_weights"].floats) != 0
+    for values in (
+        fields["class_weights"].floats,
+        *(fields[f"class_{name}"].ints for name in ("ids", "nodeids", "treeids")),
+    ):
+        values[:] = np.array(values)[is_used].tolist()

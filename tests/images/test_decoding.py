@@ -1,0 +1,116 @@
+"""Input that must be refused with a code: never a crash, a stall or a wrong picture."""
+
+import io
+import subprocess
+import sys
+import zlib
+
+import numpy as np
+import png
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from poemflow.images.picture import read_picture
+from poemflow.schemas.errors import BadInput
+from poemflow.schemas.model import Geometry
+
+GEOMETRY = Geometry(height=32, width=32, channels=3)
+NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8))
+
+# Reads a file with only so many megabytes to spare, and prints the outcome.
+CAPPED = """
+import resource, sys
+from pathlib import Path
+from poemflow.images.picture import read_picture
+from poemflow.schemas.errors import BadInput
+from poemflow.schemas.model import Geometry
+geometry = Geometry(height=224, width=224, channels=3)
+files = [Path(name).read_bytes() for name in sys.argv[2:]]
+used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + int(sys.argv[1]) * 10**6,) * 2)
+for data in files:
+    try:
+        print(read_picture(data, geometry).pixels.mean())
+    except BadInput as error:
+        print(error.code, error)
+"""
+
+
+def saved(format):
+    NOISE.save(file := io.BytesIO(), format)
+    return file.getvalue()
+
+
+FILES = {format: saved(format) for format in ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")}
+
+
+def blank_png(width, height, bits=8, rows=1):
+    """A transparent RGBA image that holds its first `rows` rows."""
+    header = width.to_bytes(4) + height.to_bytes(4) + bytes([bits, 6, 0, 0, 0])
+    deflate, row = zlib.compressobj(1), bytes(1 + width * bits // 2)
+    data = b"".join(deflate.compress(row) for _ in range(rows)) + deflate.flush()
+    png.write_chunks(file := io.BytesIO(), [(b"IHDR", header), (b"IDAT", data), (b"IEND", b"")])
+    return file.getvalue()
+
+
+def read_capped(folder, megabytes, *files):
+    paths = [folder / str(index) for index in range(len(files))]
+    for path, data in zip(paths, files, strict=True):
+        path.write_bytes(data)
+    command = [sys.executable, "-c", CAPPED, str(megabytes), *paths]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+
+
+def code_of(data):
+    with pytest.raises(BadInput) as refusal:
+        read_picture(data, GEOMETRY)
+    return refusal.value.code
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_an_image_past_a_limit_is_refused_from_its_header_with_no_memory_to_spare(tmp_path):
+    sizes = [(8001, 8000), (12_000, 12_000), (100_000, 100_000), (6000, 6000, 16), (1, 2_000_000)]
+    assert read_capped(tmp_path, 40, *(blank_png(*size) for size in sizes)) == [
+        "image_too_large a 8001×8000 image is past the limit of 64 megapixels",
+        "image_too_large a 12000×12000 image is past the limit of 64 megapixels",
+        "image_too_large the image is past the limit of 64 megapixels",
+        "image_too_large a 6000×6000 image decodes to 288 MB, past the limit of 256 MB",
+        "image_too_large a 1×2000000 image is past the limit of 1,000,000 a side",
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_an_image_at_both_limits_is_read_in_little_more_than_its_decoded_size(tmp_path):
+    assert read_capped(tmp_path, 340, blank_png(8000, 8000, rows=8000)) == ["255.0"]
+
+
+def test_no_bytes_and_other_bytes_have_codes_of_their_own():
+    assert code_of(b"") == "empty_image"
+    assert code_of(b"<html>404</html>") == "not_an_image"
+
+
+def test_a_format_that_pillow_knows_but_we_do_not_list_is_not_opened():
+    assert code_of(saved("EPS")) == code_of(saved("PPM")) == "not_an_image"
+
+
+@pytest.mark.parametrize("format", FILES)
+def test_a_file_cut_in_half_is_damaged(format):
+    assert code_of(FILES[format][: len(FILES[format]) // 2]) == "damaged_image"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(
+    st.sampled_from(list(FILES.values())),
+    st.dictionaries(st.integers(0, 200), st.integers(0, 255), max_size=4),
+    st.none() | st.integers(0, 3000),
+)
+def test_a_damaged_file_gives_a_picture_or_bad_input(data, damage, length):
+    damaged = bytes(damage.get(at, byte) for at, byte in enumerate(data[:length]))
+    try:
+        outcome = read_picture(damaged, GEOMETRY).pixels.shape
+    except BadInput as refusal:
+        outcome = refusal.code.split("_")
+    assert outcome == (32, 32, 3) or "image" in outcome
