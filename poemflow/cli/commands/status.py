@@ -1,0 +1,20 @@
+from typing import Annotated
+
+import typer
+
+from poemflow.cli.options import Token
+from poemflow.cli.server_options import DEFAULT_URL, Url
+
+
+def status(
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print all of it, as JSON.")] = False,
+) -> None:
+    """Show the pool's counters, backlog, troubles and drift alarms."""
+    from poemflow.schemas.status import Status
+    from poemflow.web.client import ask
+    from poemflow.web.terminal import status_text
+
+    current = ask(url, "/v1/status", token, Status)
+    print(current.model_dump_json() if as_json else status_text(current))

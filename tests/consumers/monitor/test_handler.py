@@ -1,0 +1,169 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from poemflow.consumers.monitor.judge import CHECKPOINT_SECONDS
+from poemflow.consumers.monitor.state import State
+from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.monitoring import BaselineRequest
+from poemflow.transport.broker import Record
+from tests.traffic import START, Bench, Traffic, observation
+
+
+@pytest.fixture
+def bench():
+    return Bench()
+
+
+@pytest.fixture
+def traffic():
+    return Traffic()
+
+
+def stored(bench):
+    state = State()
+    checkpoints = state.apply(bench.broker.follow("state", start="beginning").poll(0))
+    return state.summary, state.alarms, {key for key, value in checkpoints.items() if value}
+
+
+def request(**fields):
+    message = BaselineRequest(id="r1", at=datetime.fromtimestamp(START, UTC), **fields)
+    return Record("observations", message.model_dump_json().encode())
+
+
+def events(bench):
+    return [(event.event, event.source) for event in bench.events]
+
+
+def test_counters_add_up_and_survive_a_restart(bench):
+    batch = observation(images=5, fitted_hits=3, misses_by_reason={"box": 2}, expired=1)
+    bench.commit(batch, batch)
+    bench.restart()
+    bench.commit(batch)
+    counters = stored(bench)[0].counters
+    assert (counters.images, counters.hits, counters.expired) == (15, 9, 3)
+    assert counters.misses_by_reason == {"box": 6}
+
+
+def test_a_batch_whose_commit_failed_is_counted_once_and_alarms_once(bench, traffic):
+    batch = observation(traffic(200, brighter=3), "cam")
+    bench.monitor.handle([batch])
+    bench.monitor.resume()
+    bench.commit(batch)
+    summary = stored(bench)[0]
+    assert (summary.counters.images, summary.alarms_started) == (200, 1)
+    assert events(bench) == [("started", "cam")]
+
+
+def test_the_recent_hit_rate_forgets(bench):
+    bench.commit(observation(images=4, fitted_hits=3, misses_by_reason={"box": 1}))
+    assert stored(bench)[0].recent_hit_rate == pytest.approx(0.75)
+    bench.commit(observation(images=9000, fitted_hits=9000))
+    bench.commit(observation(images=3000, misses_by_reason={"box": 3000}))
+    assert stored(bench)[0].recent_hit_rate == pytest.approx(0.05, abs=0.001)
+
+
+def test_an_alarm_says_what_moved_since_when_and_where_to_look(bench, traffic):
+    bench.commit(observation(traffic(500), "cam"))
+    bench.commit(observation(traffic(50, label_shares=[0, 1, 0]), "cam", at=START + 61))
+    (event,) = bench.events
+    assert event.message == (
+        "Source cam has drifted since about 09:01:01 UTC on 2030-01-02. Of its latest images, "
+        "100% are labelled bee (usually 33%). Look at image-49, image-48, image-47."
+    )
+    assert (event.bundle, event.signals, len(event.example_ids)) == ("b1", ["label_mix"], 8)
+
+
+@pytest.mark.parametrize("source", ["cam/1", None])
+def test_an_alarm_outlives_restarts_and_ends_once(bench, traffic, source):
+    for _ in range(3):
+        bench.commit(observation(traffic(200, brighter=3), source))
+        bench.restart()
+    assert events(bench) == [("started", source)]
+    bench.commit(observation(traffic(1600), source))
+    bench.restart()
+    bench.commit(observation(traffic(200), source))
+    assert events(bench) == [("started", source), ("ended", source)]
+    assert stored(bench)[1] == {}
+
+
+def test_a_stuck_alarm_outlives_a_restart(bench, traffic):
+    frozen = observation(traffic.repeated(traffic(1), 300), "cam")
+    bench.commit(frozen)
+    bench.restart()
+    bench.commit(frozen, observation(traffic(10), "cam"))
+    assert [(e.event, e.signals) for e in bench.events] == [
+        ("started", ["stuck"]),
+        ("ended", ["stuck"]),
+    ]
+
+
+def test_a_slow_stream_gathers_its_evidence_across_restarts(bench, traffic):
+    for _ in range(5):
+        bench.commit(observation(traffic(10, brighter=3), "cam", at=bench.now))
+        bench.now += CHECKPOINT_SECONDS
+        bench.commit()
+        bench.restart()
+    assert events(bench) == [("started", "cam")]
+
+
+def test_a_baseline_ends_the_alarm_and_survives_a_restart(bench, traffic):
+    few = observation(traffic(20), "new")
+    bench.commit(observation(traffic(600, brighter=3), "cam"), few, request())
+    outcomes = stored(bench)[0].baselines["r1"]
+    assert [(outcome.source, outcome.done) for outcome in outcomes] == [
+        ("cam", True),
+        ("new", False),
+    ]
+    bench.restart()
+    bench.commit(observation(traffic(2000, brighter=3), "cam"))
+    assert events(bench) == [("started", "cam"), ("ended", "cam")]
+    bench.commit(request(source="cam", reset=True), observation(traffic(100, brighter=3), "cam"))
+    assert events(bench)[2:] == [("started", "cam")]
+
+
+def test_another_bundles_images_are_counted_but_not_judged(bench, traffic):
+    bench.commit(observation(traffic(300, brighter=3), bundle="b2"), observation(traffic(100)))
+    assert stored(bench)[0].images_by_bundle == {"b2": 300, "b1": 100}
+    assert bench.events == []
+
+
+def test_a_new_bundle_ends_the_old_ones_alarms_and_keeps_the_counters(bench, traffic):
+    bench.commit(observation(traffic(300, brighter=3), "cam"))
+    bench.restart("b2")
+    bench.commit()
+    assert [(e.event, e.bundle) for e in bench.events] == [("started", "b1"), ("ended", "b1")]
+    assert stored(bench)[0].counters.images == 300
+
+
+def test_baselines_are_kept_for_a_roll_back_but_no_further(bench, traffic):
+    bench.commit(observation(traffic(300), "cam"), request())
+    for bundle in ("b2", "b1"):
+        bench.restart(bundle)
+        bench.commit()
+    assert stored(bench)[0].sources[0].baseline_images == 300
+    for bundle in ("b2", "b3"):
+        bench.restart(bundle)
+        bench.commit()
+    assert stored(bench)[2] == set()
+
+
+def test_unreadable_observations_are_skipped_and_counted(bench, traffic):
+    good = observation(traffic(3))
+    newer = json.dumps(json.loads(good.value) | {"version": 2}).encode()
+    bench.commit(*(Record("observations", value) for value in (None, b"{", newer)), good)
+    counters = stored(bench)[0].counters
+    assert (counters.images, counters.unreadable_observations) == (3, 3)
+
+
+def test_an_idle_monitor_writes_nothing(bench):
+    bench.commit()
+    bench.now += 10 * CHECKPOINT_SECONDS
+    assert bench.commit() == []
+
+
+def test_a_newer_state_is_refused_rather_than_overwritten(bench):
+    bench.broker.send([Record("state", b'{"version": 2}', b"summary")])
+    with pytest.raises(PoemflowError, match="newer poemflow"):
+        bench.restart()

@@ -1,0 +1,73 @@
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from poemflow.consumers.monitor.observe import THUMBNAILS, observe
+from poemflow.consumers.monitor.rows import arrivals_of
+from poemflow.explainer.jobs import Job, Miss, Outcome
+from poemflow.images.picture import picture_of
+from poemflow.schemas.errors import BadInput
+from poemflow.schemas.explanation import Match
+from poemflow.schemas.monitoring import LATENCY_BOUNDS, Observation
+from tests.traffic import WORKER, Traffic
+
+
+@pytest.fixture(scope="module")
+def batch(explainer, digits):
+    """A fitted hit, a failure, a learned hit, a forwarded miss, and a miss answered at once."""
+    picture = picture_of(digits[0], explainer.model.spec.geometry)
+    jobs = [Job(name, picture, source=name * (name != "a")) for name in "abcde"]
+    (explanation,) = explainer.explain(digits[:1])
+
+    def answer(**match):
+        published = datetime.now(UTC) - timedelta(seconds=100)
+        return explanation.model_copy(update={"match": Match(**match), "published_at": published})
+
+    results = [
+        answer(hit=True),
+        BadInput("model_failed", "NaN"),
+        answer(hit=True, learned=True),
+        Miss("box"),
+        answer(hit=False, miss_reason="label"),
+    ]
+    return jobs, Outcome(results, Traffic()(4), [])
+
+
+def observed(lane, jobs, outcome, rejected=()):
+    return Observation.model_validate_json(observe("b1", lane, jobs, outcome, rejected, WORKER))
+
+
+def test_each_arriving_record_is_a_hit_a_miss_or_a_rejection(batch):
+    counters = observed("explain", *batch, ["empty"]).counters
+    assert (counters.images, counters.fitted_hits, counters.learned_hits) == (6, 1, 1)
+    assert counters.misses_by_reason == {"box": 1, "label": 1}
+    assert counters.rejected_by_code == {"empty": 1, "model_failed": 1}
+    assert counters.explained == sum(counters.labels.values()) == 3
+    bucket = LATENCY_BOUNDS.index(300)
+    assert (counters.hit_latency.counts[bucket], counters.miss_latency.counts[bucket]) == (2, 1)
+
+
+def test_the_slow_lane_counts_no_image_a_second_time(batch):
+    observation = observed("abele", *batch)
+    counters = observation.counters
+    assert (counters.images, counters.hits, counters.misses, counters.explained) == (0, 0, 0, 3)
+    assert observation.rows is None
+
+
+def test_signals_arrive_exactly_and_beside_their_own_ids(batch):
+    arrivals = arrivals_of([observed("explain", *batch)], dims=6)
+    assert [example.id for example in arrivals.examples] == ["a", "c", "d", "e"]
+    assert arrivals.sources == [None, "c", "d", "e"]
+    np.testing.assert_equal(vars(arrivals.signals), vars(batch[1].signals))
+
+
+def test_a_large_batch_carries_a_few_small_pictures_with_the_oddest_among_them(batch):
+    photo = replace(batch[0][0].picture, pixels=np.full((224, 112, 3), 7, np.uint8))
+    signals = Traffic()(100)
+    outcome = Outcome([Miss("box")] * 100, signals, [])
+    thumbnails = observed("explain", [Job("x", photo)] * 100, outcome).rows.thumbnails
+    assert len(thumbnails) <= THUMBNAILS
+    assert {small.shape for small in thumbnails} == {(48, 24, 3)}
+    assert signals.errors.argmax() in {small.row for small in thumbnails}

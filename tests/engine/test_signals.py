@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from poemflow.engine.signals import LOOKS, Novelty, measure_signals
+from tests.traffic import Traffic
+
+
+def measure(pixels):
+    count = len(pixels)
+    scores = np.tile(np.float32([0.8, 0.2]), (count, 1))
+    codes, black = np.zeros((count, 2), np.float32), np.zeros(pixels.shape, np.float32)
+    return measure_signals(pixels, codes, black, scores, np.ones(count, int), np.ones(count, bool))
+
+
+def looks_of(image):
+    return dict(zip(LOOKS, measure(image[None]).looks[0], strict=True))
+
+
+def half_white(level=255):
+    image = np.zeros((12, 20, 1), np.uint8)
+    image[:, 10:] = level
+    return image
+
+
+def test_a_half_white_image_has_known_signals():
+    signals = measure(half_white()[None])
+    assert signals.looks[0, :2] == pytest.approx([0.5, 0.5])
+    assert signals.errors[0] == pytest.approx(0.5**0.5)
+    assert signals.sketches[0].tolist() == ([0] * 4 + [255] * 4) * 8
+
+
+def test_confidence_is_the_score_of_the_label_even_if_a_threshold_chose_it():
+    assert measure(half_white()[None]).confidences[0] == pytest.approx(0.2)
+
+
+def test_dimming_halves_contrast_and_leaves_sharpness():
+    bright, dim = looks_of(half_white(200)), looks_of(half_white(100))
+    assert dim["contrast"] == pytest.approx(bright["contrast"] / 2, rel=1e-4)
+    assert dim["sharpness"] == pytest.approx(bright["sharpness"], rel=0.02)
+
+
+def test_swapping_red_and_blue_shows_in_warmth_alone():
+    red = np.full((4, 4, 3), (255, 0, 0), np.uint8)
+    assert looks_of(red[..., ::-1]) == pytest.approx(looks_of(red) | {"warmth": -1}, abs=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(0, 28, 28, 1), (0, 8, 8, 3), (2, 1, 5, 1)])
+def test_empty_batches_and_thin_images_are_measured(shape):
+    signals = measure(np.zeros(shape, np.uint8))
+    assert len(signals) == shape[0]
+    assert np.isfinite(signals.looks).all()
+
+
+def test_novelty_is_uniform_on_images_like_the_reference():
+    traffic = Traffic()
+    percentiles = Novelty.of(traffic(3000)).percentiles(traffic(3000))
+    assert np.quantile(percentiles, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.04)
+
+
+@pytest.mark.parametrize("aspect", ["errors", "codes", "looks"])
+def test_one_odd_aspect_makes_an_image_novel(aspect):
+    traffic = Traffic()
+    novelty, usual = Novelty.of(traffic(500)), traffic(20)
+    odd = replace(usual, **{aspect: getattr(usual, aspect) + 10})
+    assert (novelty.percentiles(odd) == 1).all()

@@ -1,0 +1,42 @@
+import time
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from poemflow.consumers.pipeline import Pipeline
+from poemflow.schemas.connection import Connection
+from poemflow.schemas.serving import ServeSettings
+from poemflow.web.server import serving
+from tests.traffic import CLASSES, Bench
+
+
+@pytest.fixture
+def bench():
+    return Bench(now=time.time())
+
+
+@pytest.fixture
+def pipeline(bench):
+    """Only a monitor's state, and no workers."""
+    return SimpleNamespace(
+        broker=bench.broker,
+        bundle=SimpleNamespace(manifest=SimpleNamespace(classes=CLASSES)),
+        alive=lambda: True,
+        ready=lambda: False,
+        ask=None,
+    )
+
+
+@pytest.fixture
+def http(pipeline):
+    with serving(pipeline, "127.0.0.1:0") as url, httpx.Client(base_url=url) as client:
+        yield client
+
+
+@pytest.fixture
+def served(bundle_path):
+    """The real embedded pipeline, as `serve` runs it."""
+    pipeline = Pipeline(bundle_path, Connection.parse(), ServeSettings())
+    with serving(pipeline, "127.0.0.1:0") as url, pipeline:
+        yield SimpleNamespace(url=url, client=pipeline.client)
