@@ -64,6 +64,7 @@ def trace_curves(
         chosen = _ranks(values, height, width, tie_breaks) < counts
         shown = np.where(np.concatenate([chosen, ~chosen]), image, blank)
         traced[row] = classifier.scores(shown)[:, label]
+    np.nan_to_num(traced, copy=False)  # a model that has no answer gives its label no score
     return Curves(insertion=traced[:, :steps], deletion=traced[:, steps:])
 
 

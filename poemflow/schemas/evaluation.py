@@ -4,6 +4,8 @@ from pydantic import Field
 
 from poemflow.schemas.strictness import Message
 
+SAMPLE_SIZE = 2_000
+
 
 class MeanCurves(Message):
     """The model's mean score for its own label, at each of `Evaluation.curve_shares`."""
@@ -17,7 +19,7 @@ class Figures(Message):
 
     images: int
     explained: int = Field(description="The images behind the figures of rules and examples")
-    mapped: int = Field(description="The images behind the figures of maps")
+    mapped: int = Field(0, description="The images behind the figures of maps")
     accuracy: float | None = None
 
     hit_rate: float
@@ -57,7 +59,7 @@ class Figures(Message):
 
 class Evaluation(Message):
     version: int = 1
-    bundle: str | None = Field(None, description="Null inside the bundle's own manifest")
+    bundle: str | None = Field(None, description="Null in the short form, which the bundle holds")
     labelled: bool = Field(description="True labels were given")
     model_calls: int
     base_sizes: list[int]

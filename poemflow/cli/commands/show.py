@@ -1,0 +1,67 @@
+from itertools import chain, islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from poemflow.schemas.errors import PoemflowError
+
+NAMED_LINES = 5
+
+
+def show(
+    file: Annotated[
+        Path, typer.Argument(help="Explanations, one a line, as `explain` and `tail` print them.")
+    ],
+    report: Annotated[Path, typer.Option(help="The HTML page to write.", dir_okay=False)],
+    ids: Annotated[
+        list[str] | None, typer.Option("--id", help="Show only this id. May be repeated.")
+    ] = None,
+    skip: Annotated[int, typer.Option(min=0, help="Pass over this many explanations first.")] = 0,
+) -> None:
+    """Write saved explanations as an HTML page. Needs no bundle and no model."""
+    import rich.progress
+    from rich.console import Console
+
+    from poemflow.report.archive import read_explanations
+    from poemflow.report.page import write_report
+
+    if report.exists() and report.samefile(file):
+        raise PoemflowError(f"the report would overwrite {file}; give it another name")
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    bad_lines = 0
+
+    def note_bad_line(number: int, problem: str) -> None:
+        nonlocal bad_lines
+        bad_lines += 1
+        if bad_lines <= NAMED_LINES:
+            console.print(f"{file}:{number} is not an explanation: {problem}")
+
+    try:
+        with rich.progress.open(
+            file,
+            encoding="utf-8-sig",
+            description="Reading",
+            console=console,
+            transient=True,
+            disable=not console.is_terminal,
+        ) as lines:
+            found = read_explanations(lines, note_bad_line)
+            wanted = islice((e for e in found if not ids or e.id in ids), skip, None)
+            first = next(wanted, None)
+            if first is None:
+                raise PoemflowError(_nothing_to_show(file, ids, skip))
+            shown, total = write_report(chain([first], wanted), report, title=file.name)
+    except UnicodeDecodeError:
+        raise PoemflowError(f"{file} is not UTF-8 text; unpack it, or save it as UTF-8") from None
+    if bad_lines:
+        console.print(f"Lines left out: {bad_lines:,}")
+    more = f"; --skip {skip + shown} shows the next" if shown < total else ""
+    console.print(f"Wrote {report} with {shown:,} of {total:,} explanations{more}")
+
+
+def _nothing_to_show(file: Path, ids: list[str] | None, skip: int) -> str:
+    which = f" with the id {' or '.join(map(repr, ids))}" if ids else ""
+    where = f" after the first {skip:,}" if skip else ""
+    hint = "" if ids or skip else "; each line must be one whole explanation in JSON"
+    return f"{file} holds no explanation{which}{where}{hint}"

@@ -1,0 +1,91 @@
+"""Runs the stages of an evaluation, and sums them up overall and for each class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from poemflow.engine.arrays import Ints, Pixels
+from poemflow.evaluation.columns import Columns, with_label
+from poemflow.evaluation.examples import check_examples, example_figures
+from poemflow.evaluation.maps import check_maps, classes_in_turn, map_figures
+from poemflow.evaluation.opinion import opinion_figures
+from poemflow.evaluation.run import Run, Tracker
+from poemflow.evaluation.saliency import ALL_STEPS, step_positions
+from poemflow.evaluation.sample import sample_rows
+from poemflow.evaluation.survey import base_sizes, survey, survey_figures
+from poemflow.explainer.explainer import Explainer
+from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.evaluation import SAMPLE_SIZE, Evaluation, Figures
+
+
+@dataclass(frozen=True)
+class Form:
+    explained: int | None  # images; None is all
+    mapped: int
+    curve_steps: int
+
+
+FULL = Form(explained=None, mapped=200, curve_steps=ALL_STEPS)
+SHORT = Form(explained=500, mapped=100, curve_steps=12)
+
+
+def evaluate(
+    explainer: Explainer,
+    pixels: Pixels,
+    labels: Ints | None = None,
+    *,
+    short: bool = False,
+    sample_size: int = SAMPLE_SIZE,
+    max_calls: int | None = None,
+    progress: Tracker | None = None,
+) -> Evaluation:
+    """Measure explanations from the fitted base alone, on a sample of images that `fit` never saw.
+
+    `pixels` are as the model sees them, and `labels` are true class indices. The short form
+    explains fewer images, and builds no entry for a miss. Under `max_calls` each stage takes as
+    many images as its share pays for, but at least one.
+    """
+    if not len(pixels):
+        raise PoemflowError("there are no images to evaluate")
+    if labels is not None and len(labels) != len(pixels):
+        raise PoemflowError(f"there are {len(pixels):,} images but {len(labels):,} labels")
+    form = SHORT if short else FULL
+    sample = sample_rows(len(pixels), sample_size)
+    frozen = explainer.frozen()
+    first_call = frozen.calls
+    last_call = first_call + (max_calls or np.inf)
+    run = Run(frozen, pixels[sample], "partial" if short else "build", last_call, progress)
+
+    surveyed = survey(run, share=1 / 4)
+    rows = np.arange(len(surveyed["label"]))
+    if labels is not None:
+        surveyed["truth"] = np.asarray(labels)[sample[rows]]
+    if short and surveyed["hit"].any():
+        rows = rows[surveyed["hit"]]
+    examples = check_examples(run, surveyed, rows[: form.explained], share=1 / 3)
+    mapped = rows[classes_in_turn(surveyed["label"][rows])[: form.mapped]]
+    maps = check_maps(run, surveyed, mapped, form.curve_steps)
+
+    stages = surveyed, examples, maps
+    classes = frozen.bundle.manifest.classes
+    return Evaluation(
+        bundle=None if short else frozen.bundle.id,
+        labelled=labels is not None,
+        model_calls=frozen.calls - first_call,
+        base_sizes=base_sizes(frozen.base.fitted_count),
+        curve_shares=step_positions(1, form.curve_steps).round(3).tolist(),
+        overall=_figures(*stages),
+        classes={
+            classes[label]: _figures(*(with_label(stage, label) for stage in stages))
+            for label in np.unique(surveyed["label"])
+        },
+    )
+
+
+def _figures(surveyed: Columns, examples: Columns, maps: Columns) -> Figures:
+    return Figures(
+        **survey_figures(surveyed),
+        **opinion_figures(surveyed),
+        **example_figures(examples),
+        **map_figures(maps),
+    )

@@ -1,0 +1,145 @@
+"""Checks published rules and examples against the model and the other images."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from poemflow.engine.arrays import Bools, Floats, Ints, Pixels
+from poemflow.evaluation.columns import Columns, join, mean, median, ratio
+from poemflow.evaluation.run import Run
+from poemflow.images.png import decode_png
+from poemflow.schemas.explanation import Condition, Explanation
+
+ENOUGH_EXEMPLARS = 3
+
+
+def check_examples(run: Run, surveyed: Columns, rows: Ints, share: float) -> Columns:
+    def measure(batch: Ints) -> Columns:
+        explanations = run.explain(run.pixels[batch], "rule", "exemplars", "counterexemplars")
+        rules = [
+            _check_rule(explanation, row, surveyed)
+            for explanation, row in zip(explanations, batch, strict=True)
+        ]
+        return {
+            "row": batch,
+            "label": surveyed["label"][batch],
+            **dict(zip(("rule_holds", "precision", "covered"), np.array(rules).T, strict=True)),
+            **_check_exemplars(run, run.pixels[batch], explanations),
+            **_check_counterexemplars(run, run.pixels[batch], explanations),
+        }
+
+    checked = join(map(measure, run.batches(rows, share, "Checking rules and examples")))
+    return checked | _real_distances(run.pixels, surveyed["label"], checked["row"])
+
+
+def example_figures(checked: Columns) -> dict[str, Any]:
+    return {
+        "explained": len(checked["label"]),
+        "rule_holds": mean(checked["rule_holds"]),
+        "rule_precision": mean(checked["precision"]),
+        "rule_median_images_covered": median(checked["covered"]),
+        "has_exemplars": mean(checked["exemplars"] >= ENOUGH_EXEMPLARS),
+        "exemplars_valid": ratio(checked["valid_exemplars"], checked["exemplars"]),
+        "exemplar_diversity": ratio(checked["exemplar_spread"], checked["real_spread"]),
+        "has_counterexemplar": mean(checked["counters"] > 0),
+        "counterexemplars_valid": ratio(checked["valid_counters"], checked["counters"]),
+        "counterexemplar_distance": median(checked["nearest_counter"] / checked["nearest_other"]),
+    }
+
+
+def satisfy(codes: Floats, conditions: Sequence[Condition]) -> Bools:
+    """Whether each code meets every condition."""
+    low = [-np.inf if c.above is None else c.above for c in conditions]
+    high = [np.inf if c.at_most is None else c.at_most for c in conditions]
+    values = codes[:, [c.dim for c in conditions]]
+    return ((values > np.array(low, codes.dtype)) & (values <= np.array(high, codes.dtype))).all(1)
+
+
+def _check_rule(explanation: Explanation, row: int, surveyed: Columns) -> tuple[float, ...]:
+    """Whether it holds for its image; its precision on the other images, and their number."""
+    rule = explanation.rule
+    if rule is None:
+        return False, np.nan, np.nan
+    holds = satisfy(np.array([explanation.latent]), rule.conditions)[0]
+    others = satisfy(surveyed["code"], rule.conditions)
+    others[row] = False
+    alike = surveyed["label"][others] == surveyed["label"][row]
+    precision = alike.mean() if len(alike) else np.nan
+    return holds and rule.label == explanation.prediction.label, precision, len(alike)
+
+
+def _check_exemplars(run: Run, pixels: Pixels, explanations: list[Explanation]) -> Columns:
+    """A valid exemplar has the image's label, and is a copy of neither it nor another exemplar."""
+    groups, labels = _read_examples(run, [[e.image for e in x.exemplars] for x in explanations])
+    valid, spread = [], []
+    for image, explanation, group, read in zip(pixels, explanations, groups, labels, strict=True):
+        all_new = len({picture.tobytes() for picture in (image, *group)}) > len(group)
+        valid.append(all_new * np.sum(read == explanation.prediction.index))
+        apart = _distances(group, group)[np.triu_indices(len(group), 1)]
+        spread.append(apart.mean() if len(apart) else np.nan)
+    return {
+        "exemplars": np.array([len(group) for group in groups]),
+        "valid_exemplars": np.array(valid),
+        "exemplar_spread": np.array(spread),
+    }
+
+
+def _check_counterexemplars(run: Run, pixels: Pixels, explanations: list[Explanation]) -> Columns:
+    """A valid one has the other label that it states, and conditions that the image fails."""
+    classes = run.explainer.bundle.manifest.classes
+    published = [[c.image for c in x.counterexemplars] for x in explanations]
+    groups, labels = _read_examples(run, published)
+    valid, nearest = [], []
+    for image, explanation, group, read in zip(pixels, explanations, groups, labels, strict=True):
+        code = np.array([explanation.latent])
+        valid.append(
+            sum(
+                classes[label] == counter.label != explanation.prediction.label
+                and not satisfy(code, counter.conditions)[0]
+                for counter, label in zip(explanation.counterexemplars, read, strict=True)
+            )
+        )
+        nearest.append(_distances(image[None], group).min() if len(group) else np.nan)
+    return {
+        "counters": np.array([len(group) for group in groups]),
+        "valid_counters": np.array(valid),
+        "nearest_counter": np.array(nearest),
+    }
+
+
+def _read_examples(run: Run, groups: list[list[str]]) -> tuple[list[Pixels], list[Ints]]:
+    """Return each group's pictures, and the model's labels for them."""
+    pictures = [decode_png(png) for group in groups for png in group]
+    pixels = np.array(pictures, np.uint8).reshape(-1, *run.pixels.shape[1:])
+    labels = run.explainer.model.classifier.labels(pixels) if pictures else np.empty(0, np.int64)
+    ends = np.cumsum([len(group) for group in groups])[:-1]
+    return np.split(pixels, ends), np.split(labels, ends)
+
+
+def _real_distances(pixels: Pixels, labels: Ints, rows: Ints) -> Columns:
+    """The yardsticks: the nearest image of another label, and the mean one of the same."""
+    block = max(1, 2**24 // pixels[0].size)
+    others = [
+        pixels[: len(labels)][start : start + block] for start in range(0, len(labels), block)
+    ]
+
+    def measure(batch: Ints) -> Columns:
+        apart = np.hstack([_distances(pixels[batch], group) for group in others])
+        alike = labels[batch, None] == labels
+        nearest = np.min(apart, axis=1, where=~alike, initial=np.inf)
+        fellows = alike.sum(axis=1) - 1
+        return {
+            "nearest_other": np.where(np.isinf(nearest), np.nan, nearest),
+            "real_spread": apart.sum(axis=1, where=alike) / np.where(fellows, fellows, np.nan),
+        }
+
+    return join(map(measure, np.array_split(rows, -(-len(rows) // min(block, 256)))))
+
+
+def _distances(these: Pixels, those: Pixels) -> Floats:
+    """Return (these, those): Euclidean distances, through one matrix product."""
+    size = np.prod(these.shape[1:])
+    a, b = (pixels.reshape(-1, size).astype(np.float32) for pixels in (these, those))
+    squared = np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * (a @ b.T)
+    return np.sqrt(squared.clip(0))

@@ -1,0 +1,88 @@
+"""Tests published maps beside two that know nothing of the model, and under slight noise."""
+
+from typing import Any
+
+import numpy as np
+
+from poemflow.engine.arrays import Floats, Ints
+from poemflow.evaluation.columns import Columns, join, mean
+from poemflow.evaluation.run import Run
+from poemflow.evaluation.saliency import Curves, trace_curves
+from poemflow.report.overlay import map_values
+from poemflow.schemas.evaluation import MeanCurves
+from poemflow.schemas.explanation import Explanation, PixelMap
+
+MAPS = ("saliency", "exemplar_difference", "brightness", "random")
+NOISE = 0.02 * 255
+
+
+def classes_in_turn(labels: Ints) -> Ints:
+    """An order of the rows in which any start has about as many of each label."""
+    turns = np.empty(len(labels), np.int64)
+    for label in np.unique(labels):
+        own = labels == label
+        turns[own] = np.arange(own.sum())
+    return np.argsort(turns, kind="stable")
+
+
+def check_maps(run: Run, surveyed: Columns, rows: Ints, steps: int) -> Columns:
+    generator = np.random.default_rng(0)
+    classifier, fill = run.explainer.model.classifier, run.explainer.fill
+
+    def measure(batch: Ints) -> Columns:
+        pixels, labels = run.pixels[batch], surveyed["label"][batch]
+        clean = run.explain(pixels, "saliency", "exemplar_difference")
+        maps = {
+            "saliency": [_values(explanation.saliency) for explanation in clean],
+            "exemplar_difference": [_values(e.exemplar_difference) for e in clean],
+            "brightness": list(pixels.mean(axis=-1, dtype=np.float32)),
+            "random": list(generator.random(pixels.shape[:3], np.float32)),
+        }
+        if clean[0].saliency is None:  # the bundle was fitted without it
+            del maps["saliency"]
+        measured: Columns = {"label": labels}
+        for name, values in maps.items():
+            curves = trace_curves(classifier, pixels, labels, values, fill, steps)
+            measured[name] = np.stack([curves.insertion, curves.deletion], axis=1)
+        noisy = np.rint(generator.normal(pixels, NOISE)).clip(0, 255).astype(np.uint8)
+        return measured | join(map(_stability, clean, run.explain(noisy, "saliency")))
+
+    checked = join(map(measure, run.batches(rows, 1, "Testing maps")))
+    # Classes were taken in turn, so each image stands for its share of its own class.
+    labels = checked["label"]
+    weights = np.bincount(surveyed["label"])[labels] / np.bincount(labels)[labels]
+    return checked | {"weight": weights}
+
+
+def map_figures(checked: Columns) -> dict[str, Any]:
+    weights = checked["weight"]
+    if not len(weights):
+        return {}
+    figures: dict[str, Any] = {"mapped": len(weights), "curves": {}}
+    for name in [name for name in MAPS if name in checked]:
+        scores = Curves(insertion=checked[name][:, 0], deletion=checked[name][:, 1]).scores
+        figures[f"{name}_score"] = mean(scores, weights)
+        insertion, deletion = np.average(checked[name], axis=0, weights=weights).round(3).tolist()
+        figures["curves"][name] = MeanCurves(insertion=insertion, deletion=deletion)
+    for name in ("label_stability", "rule_stability", "saliency_stability"):
+        figures[name] = mean(checked[name], weights)
+    return figures
+
+
+def _stability(clean: Explanation, noisy: Explanation) -> dict[str, list[float]]:
+    return {
+        "label_stability": [noisy.prediction.index == clean.prediction.index],
+        "rule_stability": [noisy.match.entry == clean.match.entry if clean.match.hit else np.nan],
+        "saliency_stability": [_correlation(_values(clean.saliency), _values(noisy.saliency))],
+    }
+
+
+def _values(published: PixelMap | None) -> Floats:
+    """A missing map is a flat one, and scores as a random one does."""
+    return np.zeros((1, 1), np.float32) if published is None else map_values(published)
+
+
+def _correlation(first: Floats, second: Floats) -> float:
+    if not (np.ptp(first) and np.ptp(second)):
+        return np.nan
+    return np.corrcoef(first.ravel(), second.ravel())[0, 1]

@@ -1,0 +1,61 @@
+"""What the stages of one evaluation share: the explainer, the images and a cap on model calls."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Protocol
+
+import numpy as np
+
+from poemflow.engine.arrays import Ints, Pixels
+from poemflow.explainer.explainer import Explainer
+from poemflow.explainer.jobs import Job, OnMiss
+from poemflow.images.picture import Picture
+from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.explanation import Explanation, Part
+
+
+class Tracker(Protocol):
+    def say(self, line: str) -> None: ...
+
+    def track(self, iterable: Iterable[Any], description: str, total: float) -> Iterable[Any]: ...
+
+
+@dataclass(frozen=True)
+class Run:
+    explainer: Explainer
+    pixels: Pixels
+    on_miss: OnMiss
+    last_call: float  # the value of `explainer.calls` at which to stop
+    progress: Tracker | None
+
+    def batches(self, rows: Ints, share: float, description: str) -> Iterator[Ints]:
+        """Yield `rows` in batches, until their work has used `share` of the calls that are left.
+
+        The first batch is one row, taken whatever it costs; its cost sizes the next.
+        """
+        start = self.explainer.calls
+        allowed = share * (self.last_call - start)
+        waiting = iter(self.progress.track(rows, description, len(rows)) if self.progress else rows)
+        done, size = 0, 1
+        while batch := list(islice(waiting, size)):
+            yield np.array(batch)
+            done += len(batch)
+            spent = max(self.explainer.calls - start, 1)
+            affordable = (allowed - spent) * done / spent
+            size = int(np.clip(affordable, 0, min(self.explainer.batch_size, 4 * done)))
+
+    def explain(self, pixels: Pixels, *parts: Part) -> list[Explanation]:
+        _, height, width, _ = pixels.shape
+        jobs = []
+        for image in pixels:
+            digest = hashlib.sha256(image.tobytes()).hexdigest()
+            picture = Picture(image, digest, width, height, (0, 0, width, height))
+            jobs.append(Job(digest, picture, parts=frozenset(parts)))
+        explanations = []
+        for result in self.explainer.process(jobs, self.on_miss).results:
+            if not isinstance(result, Explanation):
+                raise PoemflowError(f"an image could not be evaluated: {result}")
+            explanations.append(result)
+        return explanations

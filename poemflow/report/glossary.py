@@ -1,0 +1,83 @@
+"""The name, meaning and format of each figure of an evaluation, for tables and pages alike."""
+
+from dataclasses import dataclass
+
+from poemflow.schemas.evaluation import Figures
+
+
+@dataclass(frozen=True)
+class Term:
+    field: str  # of `Figures`
+    title: str
+    format: str
+    meaning: str
+
+    def text(self, figures: Figures) -> str:
+        value = getattr(figures, self.field)
+        return "–" if value is None else format(value, self.format)
+
+
+SHARE, NUMBER, COUNT = ".1%", "z.2f", ",.0f"
+
+_GROUPS = {
+    "Matching": [
+        ("images", "Images", COUNT, "Evaluated; grouped by the model's label"),
+        ("accuracy", "Model's accuracy", SHARE, "Against the labels given"),
+        ("hit_rate", "Hit rate", SHARE, "Images that a fitted rule explains at once"),
+        ("reconstruction_rmse", "Reconstruction RMSE", ".1f", "Detail lost in the code, of 255"),
+    ],
+    "Rules": [
+        ("explained", "Images explained", COUNT, "Behind the figures of rules and examples"),
+        ("rule_holds", "Rule holds", SHARE, "The image meets its rule, and has its label"),
+        ("rule_precision", "Rule precision", SHARE, "Other images under a rule with its label"),
+        ("rule_median_images_covered", "Images covered", COUNT, "By the median rule"),
+    ],
+    "Exemplars": [
+        ("has_exemplars", "Has exemplars", SHARE, "Explanations with at least three"),
+        ("exemplars_valid", "Valid", SHARE, "Distinct, and confirmed by the model"),
+        ("exemplar_diversity", "Diversity", NUMBER, "1 is as varied as real images of the label"),
+    ],
+    "Counterexemplars": [
+        ("has_counterexemplar", "Has one", SHARE, "Explanations with at least one"),
+        ("counterexemplars_valid", "Valid", SHARE, "The model gives the other label stated"),
+        ("counterexemplar_distance", "Distance", NUMBER, "1 is the nearest image of another label"),
+    ],
+    "Maps": [
+        ("mapped", "Images tested", COUNT, "Behind the figures of maps and stability"),
+        ("saliency_score", "Saliency", NUMBER, "Insertion area minus deletion area; 1 at most"),
+        ("exemplar_difference_score", "Exemplar difference", NUMBER, "The same, for that map"),
+        ("brightness_score", "Brightness", NUMBER, "A baseline that knows nothing of the model"),
+        ("random_score", "Random", NUMBER, "A baseline that knows nothing at all"),
+    ],
+    "Under slight noise": [
+        ("label_stability", "Same label", SHARE, "The model's own answer stays"),
+        ("rule_stability", "Same rule", SHARE, "Hits that match the same entry again"),
+        ("saliency_stability", "Saliency correlation", NUMBER, "1 is an unchanged map"),
+    ],
+    "Second opinion": [
+        ("second_opinion_agrees", "Agrees", SHARE, "It gives the model's label"),
+        ("second_opinion_accuracy", "Accuracy", SHARE, "Against the labels given"),
+        ("errors_flagged", "Errors flagged", SHARE, "The model's errors that it disputes"),
+        ("right_answers_flagged", "Right answers flagged", SHARE, "Right answers that it disputes"),
+    ],
+}
+
+MISS_REASONS = {
+    "label": "No entry has the label",
+    "box": "Outside every entry's box",
+    "branch": "In a box, but not under its rule",
+}
+
+
+def measured_terms(overall: Figures) -> dict[str, list[Term]]:
+    """By group, leaving out what was not measured."""
+    groups = {
+        group: [Term(*row) for row in rows if getattr(overall, row[0]) is not None]
+        for group, rows in _GROUPS.items()
+    }
+    return {group: terms for group, terms in groups.items() if terms}
+
+
+def flows_best_first(figures: Figures) -> list[tuple[str, float]]:
+    named = ((name.replace("_", " "), share) for name, share in figures.flow_accuracy.items())
+    return sorted(named, key=lambda flow: -flow[1])

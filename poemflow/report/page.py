@@ -1,0 +1,27 @@
+"""A page of many explanations."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from poemflow.report.templating import save_page
+from poemflow.report.view import render_explanation
+from poemflow.schemas.explanation import Explanation
+
+# Past these a browser is slow to open the page.
+MAX_CARDS = 1_000
+MAX_CHARACTERS = 50_000_000
+
+
+def write_report(
+    explanations: Iterable[Explanation], path: str | Path, title: str = "Explanations"
+) -> tuple[int, int]:
+    """Return how many the page shows, and how many there were: it runs through them all."""
+    cards: list[str] = []
+    total = characters = 0
+    for explanation in explanations:
+        total += 1
+        if len(cards) < MAX_CARDS and characters < MAX_CHARACTERS:
+            cards.append(render_explanation(explanation))
+            characters += len(cards[-1])
+    save_page("explanations.html", path, title=title, cards=cards, total=total)
+    return len(cards), total
