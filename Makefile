@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The uv on PATH if there is one, or else one installed into the environment.
+UV = $(shell command -v uv || echo $(BIN)/uv)
+# hnswlib is compiled here, and would otherwise run only on this very CPU.
+INSTALL = HNSWLIB_NO_NATIVE=1 $(UV) pip install --python $(BIN)/python --editable '.[fit]'
+
+.PHONY: demo test lint stack-up stack-down
+
+demo: .venv/.demo-installed
+	$(BIN)/poemflow demo $(ARGS)
+
+test: lint
+	scripts/install-system-packages.sh
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.test-installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stack-up:
+	scripts/install-system-packages.sh java mvn ps redis-server
+	$(PYTHON) -m scripts.stack up
+
+stack-down:
+	$(PYTHON) -m scripts.stack down
+
+$(BIN)/python:
+	@if command -v uv >/dev/null; then uv venv --python '>=3.11' .venv; else \
+	  $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "poemflow needs Python 3.11")' \
+	  && $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv || { rm -rf .venv; exit 1; }; fi
+
+.venv/.demo-installed: pyproject.toml | $(BIN)/python
+	$(INSTALL)
+	@touch $@
+
+.venv/.test-installed: pyproject.toml | $(BIN)/python
+	$(INSTALL) --group dev
+	@touch $@ .venv/.demo-installed

@@ -1,0 +1,38 @@
+from typing import Annotated
+
+import typer
+
+from poemflow.cli.options import Kafka, Prefix, Since
+
+
+def replay(
+    kafka: Kafka = None,
+    prefix: Prefix = None,
+    since: Since = None,
+    codes: Annotated[
+        list[str] | None, typer.Option("--code", help="Only this error code. May be repeated.")
+    ] = None,
+    ids: Annotated[
+        list[str] | None, typer.Option("--id", help="Only this id. May be repeated.")
+    ] = None,
+) -> None:
+    """Send rejected records in again, under their own ids."""
+    from datetime import UTC, datetime
+
+    from poemflow.producers.history import read_history
+    from poemflow.producers.replay import replay_rejections
+    from poemflow.schemas.connection import Connection
+    from poemflow.training.progress import Progress
+    from poemflow.transport.kafka.broker import KafkaBroker
+
+    progress, now = Progress(), datetime.now(UTC)
+    broker = KafkaBroker(Connection.parse(kafka=kafka, prefix=prefix))
+    rejections = read_history(broker.follow("rejected", start=since or "beginning"))
+    fates = replay_rejections(
+        broker, progress.track(rejections, "Replaying"), codes or [], ids or []
+    )
+    progress.say(f"Sent {fates['sent']:,} records again.")
+    if fates["too_large"]:
+        progress.say(f"{fates['too_large']:,} were too large to be kept whole; publish those anew.")
+    if fates["sent"]:
+        progress.say(f"They stay in the topic: next time, add --since {now:%Y-%m-%dT%H:%M:%SZ}")

@@ -1,0 +1,1 @@
+"""Handlers that turn records into records, and what runs them."""

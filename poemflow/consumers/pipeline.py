@@ -1,0 +1,130 @@
+"""A running poemflow: its broker and its workers, on Kafka or embedded."""
+
+import logging
+import re
+import secrets
+import socket
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from poemflow.bundle import Bundle
+from poemflow.consumers.embedded import ThreadWorker, start_threads
+from poemflow.consumers.plan import DRAIN_SECONDS, Plan, WorkerState
+from poemflow.consumers.pool import ProcessWorker
+from poemflow.models.session import available_cores
+from poemflow.producers.client import Client
+from poemflow.schemas.connection import Connection, Role
+from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.serving import ServeSettings
+from poemflow.transport.broker import Headers
+from poemflow.transport.kafka.broker import KafkaBroker
+from poemflow.transport.memory import MemoryBroker
+from poemflow.transport.redis.keys import connect
+
+log = logging.getLogger(__name__)
+
+MAX_DEFAULT_WORKERS = 8
+
+
+class Pipeline:
+    """Creating one checks the bundle and the broker. Entering starts it; leaving drains it."""
+
+    def __init__(self, bundle: Path, connection: Connection, settings: ServeSettings) -> None:
+        self.bundle = Bundle.open(bundle)
+        self._connection = connection
+        self._settings = settings
+        self._workers: Sequence[ProcessWorker | ThreadWorker] = []
+        self.broker = self._kafka() if connection.kafka else self._queues()
+        self.client = Client.over(self.broker)
+
+    def _kafka(self) -> KafkaBroker:
+        if set(self._settings.roles) != {"monitor"}:
+            connect(self._connection)  # the URL must be sound; the server may be down
+        broker = KafkaBroker(self._connection)
+        broker.prepare(self._settings.partitions)
+        return broker
+
+    def _queues(self) -> MemoryBroker:
+        if self._connection.redis or self._settings.roles != ServeSettings().roles:
+            raise PoemflowError("--redis and --role need --kafka; without it, all is one process")
+        if max(self._settings.workers or 1, self._settings.abele_workers) > 1:
+            log.warning("Without --kafka there is one worker of each role")
+        return MemoryBroker(self._connection.prefix)
+
+    def __enter__(self) -> Self:
+        """Returns once each worker works, or waits for something that may yet come."""
+        try:
+            if isinstance(self.broker, MemoryBroker):
+                threads = max(1, available_cores() // 2)
+                self._workers = start_threads(self.bundle, self.broker, self._settings, threads)
+            else:
+                self._workers = [ProcessWorker(plan) for plan in self._plans(self.broker)]
+            while not all(worker.started.wait(0.05) for worker in self._workers):
+                self.check()
+            self.check()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def _plans(self, broker: KafkaBroker) -> list[Plan]:
+        settings, cores = self._settings, available_cores()
+        wanted: dict[Role, int] = {"abele": settings.abele_workers, "monitor": 1}
+        spare = cores - (settings.abele_workers if "abele" in settings.roles else 0)
+        partitions = len(broker.topics.partitions("images"))
+        wanted["explain"] = settings.workers or max(1, min(spare, partitions, MAX_DEFAULT_WORKERS))
+        counts = {role: wanted[role] for role in settings.roles}
+        if counts.get("explain", 0) > partitions:
+            log.warning(
+                "Only %d workers can be busy: the images topic has no more partitions", partitions
+            )
+        busy = counts.get("explain", 0) + counts.get("abele", 0)
+        # Unique to this run, so that two of them never take each other's seats.
+        instance = f"{re.sub(r'[^A-Za-z0-9.-]', '', socket.gethostname())}-{secrets.token_hex(3)}"
+        return [
+            Plan(
+                name=f"{role}-{instance}-{slot}",
+                role=role,
+                bundle=self.bundle.folder,
+                threads=1 if role == "monitor" else max(1, cores // busy),
+                connection=self._connection,
+                settings=settings,
+            )
+            for role, count in counts.items()
+            for slot in range(count)
+        ]
+
+    def __exit__(self, *_: object) -> None:
+        deadline = time.monotonic() + DRAIN_SECONDS
+        if isinstance(self.broker, MemoryBroker):  # its queues die with it, so empty them first
+            while self.ready() and any(self.broker.backlog().values()):
+                if time.monotonic() > deadline:
+                    log.warning("Stopping with images unanswered: %s", self.broker.backlog())
+                    break
+                time.sleep(0.02)
+        for worker in self._workers:
+            worker.stop()
+        self.client.close()
+        for worker in self._workers:
+            worker.join(deadline)
+
+    def check(self) -> None:
+        """Raise PoemflowError if a worker has failed for good."""
+        for worker in self._workers:
+            if worker.failure:
+                raise PoemflowError(worker.failure)
+
+    def alive(self) -> bool:
+        return not any(worker.failure for worker in self._workers)
+
+    def ready(self) -> bool:
+        """Whether each role that runs here has a worker that can work."""
+        return {state.role for state in self.workers() if state.ready} == set(self._settings.roles)
+
+    def workers(self) -> list[WorkerState]:
+        return [worker.state() for worker in self._workers]
+
+    def ask(self, value: bytes, headers: Headers = (), timeout: float = 30) -> bytes:
+        return self.client.ask(value, headers, timeout)

@@ -1,0 +1,131 @@
+"""Worker processes, each restarted when it dies or stalls."""
+
+import json
+import logging
+import os
+import select
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from pydantic import SecretStr
+
+from poemflow.consumers.plan import DRAIN_SECONDS, FAILED, READY, STARTING, Plan, WorkerState
+
+log = logging.getLogger(__name__)
+
+MAX_RESTART_DELAY = 10
+MIN_START_SECONDS = 120  # loading a large model may take longer than a batch may
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class ProcessWorker:
+    """One slot of the pool. Each process that fills it has the same name in Kafka."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.failure: str | None = None  # why it could not start at all
+        self.started = threading.Event()  # it works, waits for something, or has failed
+        self._plan = plan
+        self._process: subprocess.Popen[bytes] | None = None
+        self._said = STARTING
+        self._restarts = 0
+        self._stopping = threading.Event()
+        self._lock = threading.Lock()
+        self._thread = threading.Thread(target=self._keep_alive, name=plan.name, daemon=True)
+        self._thread.start()
+
+    def state(self) -> WorkerState:
+        pid = self._process.pid if self._process else None
+        plan = self._plan
+        return WorkerState(plan.name, plan.role, pid, self._said == READY, self._restarts)
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopping.set()
+            if self._process and self._process.stdin:
+                self._process.stdin.close()
+
+    def join(self, deadline: float) -> None:
+        self._thread.join(max(0, deadline - time.monotonic()))
+        if process := self._process:
+            log.warning("%s did not drain in %d s; killing it", self._plan.name, DRAIN_SECONDS)
+            process.kill()
+        self._thread.join()
+
+    def _keep_alive(self) -> None:
+        delay = 0.0
+        while not self._stopping.wait(delay):
+            try:
+                cause, worked = self._run_once()
+            except OSError as error:
+                cause, worked = f"it could not be started: {error}", False
+            if self._stopping.is_set():
+                return
+            # Only a worker that failed by itself stops `serve`; a record may kill one this early.
+            if not self.started.is_set() and (self._said.startswith(FAILED) or self._restarts > 7):
+                self.failure = cause
+                self.started.set()
+                return
+            self._said = STARTING
+            self._restarts += 1
+            delay = 0 if worked else min(2 * delay + 0.05, MAX_RESTART_DELAY)
+            log.warning("Restarting %s: %s", self._plan.name, cause)
+
+    def _run_once(self) -> tuple[str, bool]:
+        """Return why the process ended, and whether it had got as far as working."""
+        reading, writing = os.pipe()
+        with os.fdopen(reading, "rb", buffering=0) as lines:
+            with os.fdopen(writing, "wb"):
+                process = self._spawn(writing)
+            worked, stalled = False, False
+            while True:
+                patience = max(
+                    self._plan.settings.stall_timeout, 0 if worked else MIN_START_SECONDS
+                )
+                if stalled := not select.select([lines], [], [], patience)[0]:
+                    process.kill()
+                    break
+                if not (line := lines.readline()):
+                    break
+                self._said = line.decode().strip()
+                worked |= self._said == READY
+                if self._said != STARTING and not self._said.startswith(FAILED):
+                    self.started.set()
+        with self._lock, suppress(BrokenPipeError):
+            assert process.stdin is not None
+            process.stdin.close()
+        status = process.wait()
+        self._process = None
+        if self._said.startswith(FAILED):
+            return self._said.removeprefix(FAILED).strip(), False
+        if stalled:
+            return f"it made no progress for {patience:g} s (--stall-timeout)", worked
+        return f"signal {-status}" if status < 0 else f"exit status {status}", worked
+
+    def _spawn(self, pipe: int) -> subprocess.Popen[bytes]:
+        threads = dict.fromkeys(THREAD_VARIABLES, str(self._plan.threads))
+        with self._lock:
+            self._process = process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "poemflow.consumers.process", str(pipe)],
+                stdin=subprocess.PIPE,
+                bufsize=0,
+                pass_fds=[pipe],
+                env=os.environ | threads,
+                start_new_session=True,  # Ctrl-C reaches the supervisor alone
+            )
+            assert process.stdin is not None
+            with suppress(BrokenPipeError):
+                process.stdin.write(json.dumps(self._plan.model_dump(), default=_reveal).encode())
+                process.stdin.write(b"\n")
+            if self._stopping.is_set():
+                process.stdin.close()
+        return process
+
+
+def _reveal(value: Any) -> Any:
+    if isinstance(value, SecretStr):
+        return value.get_secret_value()
+    return sorted(value) if isinstance(value, frozenset) else str(value)

@@ -1,0 +1,96 @@
+"""A worker process. It drains and ends when its standard input closes, so none is orphaned."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from poemflow.bundle import Bundle
+from poemflow.consumers.assembly import Assembly, load_explainer
+from poemflow.consumers.health import Health
+from poemflow.consumers.logs import log_to_stderr
+from poemflow.consumers.plan import DRAIN_SECONDS, FAILED, READY, STARTING, WAITING, Plan
+from poemflow.consumers.runner import RETRY_SECONDS, Runner
+from poemflow.explainer.explainer import Explainer
+from poemflow.schemas.errors import ModelUnavailable, PoemflowError
+from poemflow.transport.entries import SharedEntries
+from poemflow.transport.kafka.broker import KafkaBroker
+from poemflow.transport.redis.link import RedisLink
+
+
+class Worker:
+    def __init__(self, plan: Plan, supervisor: int) -> None:
+        self.stop = threading.Event()
+        self._plan = plan
+        self._supervisor = supervisor
+        self._health = Health()
+        self._said = ("", 0)
+
+    def say(self, line: str) -> None:
+        if self._said != (said := (line, int(time.monotonic()))):  # or once a second
+            self._said = said
+            with suppress(BrokenPipeError):
+                os.write(self._supervisor, f"{line}\n".encode())
+
+    def beat(self) -> None:
+        self.say(WAITING if self._health.trouble else READY if self._health.joined else STARTING)
+
+    def run(self) -> None:
+        with ExitStack() as cleanup:
+            if runner := self._assemble(cleanup):
+                runner.run(self.stop, self.beat)
+
+    def _assemble(self, cleanup: ExitStack) -> Runner | None:
+        plan = self._plan
+        broker = KafkaBroker(plan.connection)
+        open_lane = partial(broker.lane, plan.role, plan.name, plan.settings.stall_timeout)
+        assembly = Assembly(plan.name, broker, open_lane, plan.settings, self._health)
+        if plan.role == "monitor":
+            return assembly.monitor_runner(Bundle.open(plan.bundle))
+        if (explainer := self._await_explainer()) is None:
+            return None
+        shared = SharedEntries(plan.settings.explain.max_learned)
+        link = RedisLink(plan.connection, explainer.bundle.id, shared)
+        cleanup.callback(link.close)
+        link.await_first_reading()
+        return assembly.image_runner(plan.role, explainer, shared)
+
+    def _await_explainer(self) -> Explainer | None:
+        while True:
+            try:
+                return load_explainer(self._plan.bundle, self._plan.settings, self._plan.threads)
+            except ModelUnavailable as error:
+                self._health.set_trouble(f"Images are waiting for the model: {error}")
+                self.beat()
+            if self.stop.wait(RETRY_SECONDS):
+                return None
+
+
+def _follow_supervisor(stop: threading.Event) -> None:
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    stop.set()
+    time.sleep(DRAIN_SECONDS)
+    os._exit(1)
+
+
+def main() -> None:
+    plan = Plan.model_validate_json(sys.stdin.buffer.readline())
+    log_to_stderr(plan.name)
+    supervisor = int(sys.argv[1])
+    os.set_inheritable(supervisor, False)
+    worker = Worker(plan, supervisor)
+    signal.signal(signal.SIGTERM, lambda *_: worker.stop.set())
+    threading.Thread(target=_follow_supervisor, args=[worker.stop], daemon=True).start()
+    try:
+        worker.run()
+    except PoemflowError as error:
+        worker.say(f"{FAILED} {' '.join(str(error).split())}")
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Publishing images and reading what comes back."""

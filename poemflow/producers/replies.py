@@ -1,0 +1,73 @@
+"""Waiting for the answer to one image, without reading everyone else's."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from poemflow.schemas import headers
+from poemflow.schemas.errors import BadInput, PoemflowError
+from poemflow.schemas.headers import Rejection
+from poemflow.transport.broker import Broker, Follower, Record
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Expected:
+    key: bytes = field(default_factory=lambda: uuid4().hex.encode())
+    reply: Future[Record] = field(default_factory=Future)
+
+    @property
+    def header(self) -> tuple[str, bytes]:
+        return headers.REPLY, self.key
+
+    def result(self, timeout: float) -> bytes:
+        reply = self.reply.result(timeout)
+        if reply.value is None:
+            rejection = Rejection.from_headers(dict(reply.headers))
+            raise BadInput(rejection.error, rejection.reason)
+        return reply.value
+
+
+class Replies:
+    """Reads the replies topic on a thread of its own, from the first `expect` on."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._expected: dict[bytes | None, Expected] = {}
+        self._thread: threading.Thread | None = None
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+
+    @contextmanager
+    def expect(self) -> Iterator[Expected]:
+        with self._lock:
+            if self._thread is None or not self._thread.is_alive():
+                follower = self._broker.follow("replies")
+                self._thread = threading.Thread(target=self._hand_out, args=[follower], daemon=True)
+                self._thread.start()
+        expected = Expected()
+        self._expected[expected.key] = expected
+        try:
+            yield expected
+        finally:
+            self._expected.pop(expected.key, None)
+
+    def _hand_out(self, follower: Follower) -> None:
+        try:
+            with closing(follower):
+                while not self._closed.is_set():
+                    for record in follower.poll(0.2):
+                        if expected := self._expected.pop(record.key, None):
+                            expected.reply.set_result(record)
+        except PoemflowError as error:
+            log.warning("Replies cannot be read: %s", error)
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._thread:
+            self._thread.join()

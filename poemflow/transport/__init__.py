@@ -1,0 +1,1 @@
+"""Where records and entries travel: Kafka, Redis, or queues in one process."""

@@ -1,0 +1,118 @@
+"""A Kafka cluster as poemflow's broker."""
+
+import threading
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from confluent_kafka import Consumer, Producer
+
+from poemflow.schemas.connection import Connection, Role
+from poemflow.schemas.errors import PoemflowError
+from poemflow.transport.broker import INPUT_OF, Record, Start, Topic
+from poemflow.transport.kafka.clients import REQUEST_SECONDS, failure, producer_config, translated
+from poemflow.transport.kafka.follower import KafkaFollower
+from poemflow.transport.kafka.lane import KafkaLane, member_config
+from poemflow.transport.kafka.probation import Probation
+from poemflow.transport.kafka.topics import Topics
+from poemflow.transport.kafka.transactions import Transactions
+
+SEND_SECONDS = 60
+OUTPUTS_OF: dict[Role, tuple[Topic, ...]] = {
+    "explain": ("explanations", "abele", "rejected", "replies", "observations"),
+    "abele": ("explanations", "rejected", "replies", "observations"),
+    "monitor": ("drift", "state"),
+}
+
+
+class KafkaBroker:
+    """Connects at once. A topic is created when it is first used."""
+
+    def __init__(self, connection: Connection) -> None:
+        if connection.kafka is None:
+            raise PoemflowError("name the Kafka brokers with --kafka or POEMFLOW_KAFKA")
+        self.topics = Topics(connection)
+        self._connection = connection
+        self._capacities: dict[Topic, int] = {}
+        self._producers: dict[Topic, Producer] = {}
+        self._lock = threading.Lock()
+        self._probation = Probation()
+
+    def prepare(self, partitions: int | None) -> None:
+        """Create every topic that is missing, and check them all."""
+        self.topics.ensure(get_args(Topic), partitions)
+        for topic in get_args(Topic):
+            self.topics.check(topic)
+
+    def capacity(self, topic: Topic) -> int:
+        if topic not in self._capacities:
+            self.topics.ensure([topic])
+            self._capacities[topic] = self.topics.capacity(topic)
+        return self._capacities[topic]
+
+    def _producer(self, topic: Topic) -> Producer:
+        with self._lock:
+            if topic not in self._producers:
+                config = producer_config(self._connection, self.capacity(topic)) | {
+                    "message.timeout.ms": SEND_SECONDS * 1000,
+                    "queue.buffering.max.kbytes": 32 << 10,
+                    "queue.buffering.max.messages": 20_000,
+                    "sticky.partitioning.linger.ms": 0,  # even a short burst reaches every worker
+                }
+                producer = Producer(config)
+                producer.list_topics(self.topics.name(topic), REQUEST_SECONDS)
+                self._producers[topic] = producer
+            return self._producers[topic]
+
+    def send(self, records: Iterable[Record]) -> None:
+        failures: list[PoemflowError] = []
+        producers: dict[Topic, Producer] = {}
+
+        def confirm(error: Any, message: Any) -> None:
+            if error and not failures:
+                failures.append(failure(error, f"write to {message.topic()}"))
+
+        try:
+            with translated("take records"):
+                for record in records:
+                    if record.topic not in producers:
+                        producers[record.topic] = self._producer(record.topic)
+                    self._enqueue(producers[record.topic], record, confirm)
+                    if failures:
+                        break
+        finally:
+            for producer in producers.values():
+                while producer.flush(0.2):  # in short waits, for the sake of Ctrl-C
+                    pass
+        if failures:
+            self._producers, self._capacities = {}, {}  # either may be the cause
+            raise failures[0]
+
+    def _enqueue(self, producer: Producer, record: Record, confirm: Any) -> None:
+        name, headers = self.topics.name(record.topic), list(record.headers)
+        while True:
+            try:
+                producer.produce(name, record.value, record.key, headers=headers, callback=confirm)
+            except BufferError:
+                producer.poll(0.1)
+            else:
+                return
+
+    def follow(self, *topics: Topic, start: Start = "end") -> KafkaFollower:
+        self.topics.ensure(topics)
+        return KafkaFollower(self._connection, self.topics, topics, start)
+
+    def lane(self, role: Role, name: str, patience: float) -> KafkaLane:
+        """Join `role`'s group. `name` is this worker's alone; a batch may take `patience` s."""
+        self._capacities = {}  # a lowered limit may be what broke the last lane
+        capacities = {self.topics.name(topic): self.capacity(topic) for topic in OUTPUTS_OF[role]}
+        transactions = Transactions(self._connection, self.topics.group(name), capacities)
+        consumer = Consumer(
+            member_config(self._connection, self.topics.group(role), name, patience)
+        )
+        return KafkaLane(self.topics, role, consumer, transactions, self._probation)
+
+    def backlog(self) -> dict[Topic, int]:
+        return {topic: self.topics.lag(role) for role, topic in INPUT_OF.items()}
+
+    def close(self) -> None:
+        self._producers = {}

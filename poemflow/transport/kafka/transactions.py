@@ -1,0 +1,51 @@
+"""The one place where outputs and offsets are committed."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import KafkaException, Producer, TopicPartition
+
+from poemflow.schemas.connection import Connection
+from poemflow.transport.broker import Record
+from poemflow.transport.kafka.clients import REQUEST_SECONDS, producer_config, translated
+
+# A dead worker's open transaction holds back every subscriber for this long, and up to ten
+# seconds more until the broker looks.
+TRANSACTION_SECONDS = 4
+
+
+class Transactions:
+    """Opening one aborts whatever an earlier holder of the same name left unfinished."""
+
+    def __init__(self, connection: Connection, name: str, capacities: dict[str, int]) -> None:
+        self._prefix = connection.prefix
+        self._producer = Producer(
+            producer_config(connection, min(capacities.values()))
+            | {
+                "transactional.id": name,
+                "transaction.timeout.ms": TRANSACTION_SECONDS * 1000,
+            }
+        )
+        with translated(f"start transactions as {name}"):
+            for topic in capacities:  # or the first send waits for the next routine look-up
+                self._producer.list_topics(topic, REQUEST_SECONDS)
+            self._producer.init_transactions(REQUEST_SECONDS)
+
+    def commit(
+        self, outputs: Sequence[Record], offsets: list[TopicPartition], membership: Any
+    ) -> None:
+        """The broker refuses the offsets, and so the whole, unless `membership` is current."""
+        producer = self._producer
+        with translated("commit"):
+            producer.begin_transaction()
+            for record in outputs:
+                name = f"{self._prefix}.{record.topic}"
+                producer.produce(name, record.value, record.key, headers=list(record.headers))
+            producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS)
+            producer.commit_transaction(TRANSACTION_SECONDS)  # flushes; fails if any send did
+
+    def close(self) -> None:
+        with suppress(KafkaException):  # none is open, or the broker will time it out
+            self._producer.abort_transaction(1)
+        self._producer.purge()

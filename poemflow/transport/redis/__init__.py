@@ -1,0 +1,1 @@
+"""The shared base in Redis: one stream of entries for each bundle."""

@@ -1,0 +1,67 @@
+"""Reaching Redis, and the keys that a bundle has there."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from redis import Redis, RedisError
+
+from poemflow.schemas.connection import Connection
+from poemflow.schemas.errors import PoemflowError
+
+SOCKET_SECONDS = 2
+
+
+def keys_of(prefix: str, bundle_id: str) -> list[str]:
+    """The braces keep a bundle's keys on one node of a cluster, as a script needs."""
+    return [f"{prefix}:{{{bundle_id}}}:{name}" for name in ("entries", "ids", "generation")]
+
+
+def connect(connection: Connection) -> Redis:
+    """Nothing is sent until the first command."""
+    if connection.redis is None:
+        raise PoemflowError("name the Redis server with --redis or POEMFLOW_REDIS")
+    url = connection.redis.get_secret_value()
+    options: dict[str, Any] = {}
+    if connection.redis_password:
+        options["password"] = connection.redis_password.get_secret_value()
+    if connection.redis_ca:
+        if not url.startswith("rediss://"):
+            raise PoemflowError("POEMFLOW_REDIS_CA is set, so the Redis URL must start rediss://")
+        options["ssl_ca_certs"] = str(connection.redis_ca)
+    try:
+        return Redis.from_url(
+            url, socket_timeout=SOCKET_SECONDS, socket_connect_timeout=SOCKET_SECONDS, **options
+        )
+    except ValueError:  # its message may quote the password
+        raise PoemflowError(
+            "the Redis URL must look like redis://HOST:6379 or rediss://:PASSWORD@HOST:6379; "
+            "a password with special characters can go in POEMFLOW_REDIS_PASSWORD"
+        ) from None
+
+
+@contextmanager
+def _session(connection: Connection) -> Iterator[Any]:
+    try:
+        with connect(connection) as redis:
+            yield redis
+    except RedisError as error:
+        raise PoemflowError(f"Redis: {error}") from None
+
+
+def stored_bundles(connection: Connection) -> dict[str, int]:
+    """The number of learned entries of each bundle that has keys under this prefix."""
+    with _session(connection) as redis:
+        keys = redis.scan_iter(f"{connection.prefix}:{{*}}:*", count=1000)
+        ids = {key.partition(b"{")[2].partition(b"}")[0].decode() for key in keys}
+        return {id: redis.xlen(keys_of(connection.prefix, id)[0]) for id in sorted(ids)}
+
+
+def remove_bundle(connection: Connection, bundle_id: str) -> bool:
+    """Return whether its keys stay away: a running worker restores them within a second."""
+    keys = keys_of(connection.prefix, bundle_id)
+    with _session(connection) as redis:
+        redis.unlink(*keys)
+        time.sleep(1)
+        return not redis.exists(*keys)

@@ -1,0 +1,33 @@
+from poemflow.consumers.pace import BatchSizer, Pace
+
+
+def settled_count(seconds_for, patience=300):
+    sizer = BatchSizer(Pace(max_records=256, seconds=0.2), patience)
+    for _ in range(20):
+        sizer.observe(sizer.count, seconds_for(sizer.count))
+    return sizer.count
+
+
+def test_a_fast_model_gets_the_largest_batches():
+    assert settled_count(lambda count: count / 10_000) == 256
+
+
+def test_a_slower_model_gets_what_fits_the_time():
+    assert settled_count(lambda count: count / 64) == 12
+
+
+def test_a_long_round_trip_is_shared_by_many_images():
+    assert settled_count(lambda count: 0.5 + count / 1000) == 256
+
+
+def test_a_batch_stays_well_within_the_stall_timeout():
+    assert settled_count(lambda count: count * 5.0, patience=20) == 1
+
+
+def test_one_slow_batch_shrinks_the_next_and_a_quiet_spell_does_not():
+    sizer = BatchSizer(Pace(max_records=256, seconds=0.2), 300)
+    sizer.count = 200
+    sizer.observe(1, 0.003)
+    assert sizer.count == 200
+    sizer.observe(200, 8.0)
+    assert sizer.count == 5

@@ -1,0 +1,236 @@
+"""The traps of Kafka's transactions and clients, each on a real broker."""
+
+import subprocess
+from contextlib import ExitStack, closing
+
+import pytest
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+)
+
+from poemflow.producers.history import read_history
+from poemflow.schemas.errors import PoemflowError
+from poemflow.transport.broker import Record
+from poemflow.transport.kafka import lane as lane_module
+from poemflow.transport.kafka.broker import KafkaBroker
+from tests.stack import require
+from tests.waiting import eventually
+
+
+@pytest.fixture
+def broker(connection):
+    broker = KafkaBroker(connection)
+    broker.prepare(partitions=1)
+    return broker
+
+
+@pytest.fixture
+def admin(connection):
+    return AdminClient({"bootstrap.servers": connection.kafka})
+
+
+@pytest.fixture
+def start_worker(connection, broker):
+    """Each call stands for a new process, which remembers nothing."""
+    with ExitStack() as lanes:
+
+        def start(name="w", role="explain", patience=60, process=None):
+            lane = (process or KafkaBroker(connection)).lane(role, name, patience)
+            return lanes.enter_context(closing(lane))
+
+        yield start
+
+
+def next_batch(lane, count=1):
+    return eventually(lambda: (batch := lane.poll(count, 0.2)) and batch.records and batch)
+
+
+def committed(broker, topic="explanations"):
+    return [record.value for record in read_history(broker.follow(topic, start="beginning"))]
+
+
+def images(*values):
+    return [Record("images", value) for value in values]
+
+
+def test_a_send_that_fails_takes_its_whole_transaction_with_it(broker, admin, start_worker):
+    limit = ConfigEntry("max.message.bytes", "2000", incremental_operation=AlterConfigOpType.SET)
+    topic = ConfigResource("topic", broker.topics.name("rejected"), incremental_configs=[limit])
+    broker.send(images(b"a"))
+    lane = start_worker()
+    next_batch(lane)
+    admin.incremental_alter_configs([topic])[topic].result()
+    eventually(lambda: broker.topics.capacity("rejected") == 2000)
+    with pytest.raises(PoemflowError, match="too large"):
+        lane.commit([Record("explanations", b"half"), Record("rejected", bytes(3000))])
+    lane.close()
+
+    lane = start_worker()
+    assert [record.value for record in next_batch(lane).records] == [b"a"]
+    lane.commit([Record("explanations", b"whole")])
+    assert committed(broker) == [b"whole"]
+
+
+def test_a_worker_that_dropped_out_of_its_group_cannot_commit(broker, start_worker):
+    broker.send(images(b"a"))
+    slow = start_worker("slow", patience=lane_module.SESSION_SECONDS)
+    next_batch(slow)
+    other = start_worker("other")
+    next_batch(other)  # comes once the slow one has outlasted its poll interval
+    other.commit([Record("explanations", b"other")])
+    with pytest.raises(PoemflowError, match="commit"):
+        slow.commit([Record("explanations", b"slow")])
+    slow.close()
+    assert committed(broker) == [b"other"]
+
+
+def test_a_restarted_worker_fences_its_old_self(broker, start_worker):
+    broker.send(images(b"a"))
+    old = start_worker()
+    next_batch(old)
+    new = start_worker()
+    with pytest.raises(PoemflowError, match="fenced"):
+        old.commit([Record("explanations", b"old")])
+    next_batch(new)
+    new.commit([Record("explanations", b"new")])
+    assert committed(broker) == [b"new"]
+
+
+def test_a_worker_that_leaves_is_not_waited_for(broker, start_worker, monkeypatch):
+    monkeypatch.setattr(lane_module, "SESSION_SECONDS", 600)
+    broker.send(images(b"a"))
+    first = start_worker("first", patience=600)
+    next_batch(first)
+    first.leave()
+    first.close()
+    assert next_batch(start_worker("second", patience=600)).records[0].value == b"a"
+
+
+def test_an_idle_worker_commits_past_transaction_markers(broker, start_worker):
+    broker.send(images(b"a"))
+    explain, abele = start_worker("e"), start_worker("a", "abele")
+    next_batch(explain)
+    explain.commit([Record("abele", b"miss")])
+    next_batch(abele)
+    abele.commit([])
+
+    def idle_until_nothing_is_left():
+        assert not abele.poll(1, 0.2).records
+        abele.commit([])
+        return broker.backlog()["abele"] == 0
+
+    eventually(idle_until_nothing_is_left)
+
+
+def test_an_open_transaction_is_awaited_and_an_aborted_one_never_seen(broker, connection):
+    topic = broker.topics.name("state")
+    zombie = Producer({"bootstrap.servers": connection.kafka, "transactional.id": topic})
+    zombie.list_topics(topic)
+    zombie.init_transactions()
+    zombie.begin_transaction()
+    zombie.produce(topic, b"aborted", b"k")
+    zombie.flush()
+    broker.send([Record("state", b"newest", b"k")])
+    follower = broker.follow("state", start="beginning")
+    assert (follower.poll(0.5), follower.caught_up()) == ([], False)
+    zombie.abort_transaction()
+    assert [record.value for record in read_history(follower)] == [b"newest"]
+
+
+def test_records_that_retention_removed_unread_are_counted_once(broker, admin, start_worker):
+    broker.send(images(b"0"))
+    lane = start_worker()
+    next_batch(lane)
+    lane.commit([])
+    lane.close()
+    broker.send(images(b"1", b"2", b"3", b"4"))
+    for deleted in admin.delete_records(
+        [TopicPartition(broker.topics.name("images"), 0, 4)]
+    ).values():
+        deleted.result()
+
+    lane = start_worker()
+    batch = next_batch(lane)
+    assert (batch.expired, batch.records[0].value) == (3, b"4")
+    lane.commit([])
+    lane.close()
+    lane = start_worker()
+    assert eventually(lambda: lane.poll(1, 0.2)).expired == 0
+
+
+def test_a_killer_is_isolated_and_then_given_up_on(broker, start_worker):
+    broker.send(images(b"a", b"killer", b"b"))
+    deaths = 0
+    while broker.backlog()["images"] and len(committed(broker)) < 3:
+        lane = start_worker()
+        for _ in range(3):
+            batch = next_batch(lane, count=3)
+            if b"killer" in [record.value for record in batch.records] and not batch.lethal:
+                deaths += 1
+                break
+            verdict = b"gave up on " if batch.lethal else b""
+            lane.commit([Record("explanations", verdict + r.value) for r in batch.records])
+            if batch.records[-1].value == b"b":
+                break
+        lane.close()
+    assert committed(broker) == [b"a", b"gave up on killer", b"b"]
+    assert deaths == 4  # once in company, three times alone
+
+
+@pytest.mark.parametrize("way", ["leaves", "reconnects"])
+def test_a_worker_that_survives_leaves_no_blame(broker, connection, start_worker, way):
+    broker.send(images(b"a"))
+    process = KafkaBroker(connection) if way == "reconnects" else None
+    for _ in range(6):
+        lane = start_worker(process=process)
+        assert not next_batch(lane).lethal
+        if way == "leaves":
+            lane.leave()
+        lane.close()
+
+
+def test_every_codec_and_odd_keys_and_headers_are_read(broker, connection, start_worker):
+    require("kcat")
+    kcat = [b"kcat", b"-P", b"-b", connection.kafka, b"-t", broker.topics.name("images")]
+    codecs = ["none", "gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        odd = [b"-k", b"\xff", b"-H", b"\xff\xfe=1", b"-H", f"id={codec}", b"-H", b"null"]
+        subprocess.run([*kcat, "-z", codec, *odd], input=b"a" * 1000, check=True)
+    lane = start_worker()
+    for codec in codecs:
+        (record,) = next_batch(lane).records
+        assert (record.key, record.value) == (b"\xff", b"a" * 1000)
+        assert record.headers == [("id", codec.encode()), ("null", None)]
+        lane.commit([Record("rejected", None, None, record.headers)])
+    assert committed(broker, "rejected") == [None] * 5
+
+
+def test_a_batch_is_bounded_by_bytes(broker, start_worker):
+    broker.send(images(*[bytes(6 << 20)] * 5))
+    lane = start_worker()
+    sizes = eventually(lambda: (size := len(next_batch(lane, count=5).records)) >= 3 and size)
+    assert sizes == 3
+
+
+@pytest.mark.parametrize(
+    ("topic", "partitions", "policy", "complaint"),
+    [
+        ("images", 1, "compact", "images has cleanup.policy=compact"),
+        ("state", 1, "delete", "state has cleanup.policy=delete"),
+        ("observations", 2, "delete", "exactly one partition"),
+    ],
+)
+def test_a_topic_that_would_lose_records_is_refused(
+    connection, admin, topic, partitions, policy, complaint
+):
+    name = f"{connection.prefix}.{topic}"
+    admin.create_topics([NewTopic(name, partitions, config={"cleanup.policy": policy})])[
+        name
+    ].result()
+    with pytest.raises(PoemflowError, match=complaint):
+        KafkaBroker(connection).prepare(partitions=1)
