@@ -77,7 +77,9 @@ class Exemplar(Message):
 class Counterexemplar(Message):
     image: str = Field(repr=False)
     label: str
-    conditions: list[Condition] = Field(description="Those of its counter-rule that the image fails")
+    conditions: list[Condition] = Field(
+        description="Those of its counter-rule that the image fails"
+    )
 
 
 class PixelMap(Message):

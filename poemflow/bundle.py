@@ -1,0 +1,167 @@
+"""The stored form of a fit: a folder with a manifest, ONNX networks and arrays."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from poemflow.engine.arrays import Network
+from poemflow.engine.entry import Entry
+from poemflow.engine.signals import Signals
+from poemflow.models.session import open_network
+from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.manifest import FORMAT_VERSION, Manifest
+from poemflow.schemas.strictness import describe
+
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    id: str  # a hash of the manifest, which holds the hash of every other file
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Bundle":
+        """Check every file. Raise PoemflowError if the bundle is damaged, partial or newer."""
+        folder = Path(path)
+        bundle_id, manifest = _read_manifest(folder)
+        for name, digest in manifest.files.items():
+            if not (folder / name).is_file():
+                raise _damaged(folder, f"{name} is missing")
+            if _file_digest(folder / name) != digest:
+                raise _damaged(folder, f"{name} has changed since it was written")
+        return cls(bundle_id, folder, manifest)
+
+    def arrays(self, name: str) -> dict[str, Any]:
+        with np.load(self.folder / f"{name}.npz", allow_pickle=False) as stored:
+            return dict(stored)
+
+    def network(self, name: str, threads: int = 1, device: str = "cpu") -> Network:
+        return open_network(self.folder / f"{name}.onnx", threads, device)
+
+    def entries(self) -> list[Entry]:
+        stored = self.arrays("base")
+        pieces = np.split(stored["entries"], stored["ends"])[:-1]
+        return [Entry.from_bytes(piece.tobytes()) for piece in pieces]
+
+    def reference_signals(self) -> Signals:
+        """Of images that nothing in the bundle was trained on."""
+        return Signals(**self.arrays("signals"))
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A bundle being written, out of sight."""
+
+    folder: Path
+
+    def add_file(self, name: str, content: bytes) -> None:
+        (self.folder / name).write_bytes(content)
+
+    def add_network(self, name: str, onnx: bytes) -> None:
+        self.add_file(f"{name}.onnx", onnx)
+
+    def add_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
+        np.savez(self.folder / f"{name}.npz", allow_pickle=False, **arrays)
+
+    def add_entries(self, entries: Sequence[Entry]) -> None:
+        pieces = [entry.to_bytes() for entry in entries]
+        ends = np.cumsum([len(piece) for piece in pieces], dtype=np.int64)
+        self.add_arrays("base", {"entries": np.frombuffer(b"".join(pieces), "u1"), "ends": ends})
+
+    def seal(self, manifest: Manifest) -> Bundle:
+        """Write the manifest for the files so far. More may be added, and the draft sealed again."""
+        paths = sorted(path for path in self.folder.iterdir() if path.name != MANIFEST)
+        manifest = manifest.model_copy(update={"files": {p.name: _file_digest(p) for p in paths}})
+        fields = manifest.model_dump(mode="json")
+        bundle_id = _id_of(fields)
+        self.add_file(MANIFEST, json.dumps({"id": bundle_id, **fields}, indent=1).encode())
+        return Bundle(bundle_id, self.folder, manifest)
+
+
+@contextmanager
+def drafting(out: Path) -> Iterator[Draft]:
+    """The draft takes the place of `out` if the block ends well; if not, `out` stays as it was."""
+    out = out.resolve()
+    _require_replaceable(out)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=f".{out.name}-", dir=out.parent))
+    new, old = scratch / "new", scratch / "old"
+    try:
+        new.mkdir()
+        yield Draft(new)
+        for path in new.iterdir():
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())  # a full disk may show only now
+        _require_replaceable(out)
+        if out.exists():
+            out.rename(old)
+        new.rename(out)
+    finally:
+        if old.exists() and not out.exists():
+            old.rename(out)
+        shutil.rmtree(scratch)
+
+
+def _require_replaceable(out: Path) -> None:
+    """Only a bundle's own files are ever deleted."""
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise PoemflowError(f"{out} is a file; a bundle is a folder, so choose another --out")
+    try:
+        own = {MANIFEST, *_read_manifest(out)[1].files}
+    except PoemflowError:
+        own = set()
+    if foreign := sorted({path.name for path in out.iterdir()} - own - {".DS_Store"}):
+        raise PoemflowError(
+            f"{out} holds {foreign[0]}, which is not part of a bundle and would be lost; "
+            "move it, or choose another --out"
+        )
+
+
+def _read_manifest(folder: Path) -> tuple[str, Manifest]:
+    if not (folder / MANIFEST).is_file():
+        raise PoemflowError(f"{folder} is not a bundle: it has no {MANIFEST}; `fit` makes one")
+    try:
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        stated_id, is_newer = fields.pop("id"), fields["format_version"] > FORMAT_VERSION
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise _damaged(folder, f"{MANIFEST} cannot be read") from None
+    if is_newer:
+        raise PoemflowError(
+            f"{folder} has bundle format {fields['format_version']}, newer than the "
+            f"{FORMAT_VERSION} that this release reads; upgrade poemflow"
+        )
+    if _id_of(fields) != stated_id:
+        raise _damaged(folder, f"{MANIFEST} has changed since it was written")
+    try:
+        return stated_id, Manifest.model_validate(fields)
+    except ValidationError as error:
+        raise _damaged(folder, describe(error)) from None
+
+
+def _id_of(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _damaged(folder: Path, cause: str) -> PoemflowError:
+    return PoemflowError(
+        f"the bundle {folder} is damaged: {cause}; copy it again, or fit a new one"
+    )

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from poemflow.cli.options import Kafka, Prefix, Redis, Token
+
+
+def demo(
+    count: Annotated[
+        int | None, typer.Option(min=1, help="Stop after this many images, with no drift episode.")
+    ] = None,
+    jsonl: Annotated[Path | None, typer.Option(help="Write the explanations here.")] = None,
+    report: Annotated[Path, typer.Option(help="The HTML page.")] = Path("poemflow-demo.html"),
+    bundle: Annotated[
+        Path | None,
+        typer.Option(help="Where the demo's bundle is kept.", show_default="in ~/.cache/poemflow"),
+    ] = None,
+    kafka: Kafka = None,
+    redis: Redis = None,
+    prefix: Prefix = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            envvar="POEMFLOW_LISTEN",
+            metavar="HOST:PORT",
+            help="The dashboard's address.",
+            show_default="127.0.0.1:8080; with --count, a free port",
+        ),
+    ] = None,
+    token: Token = None,
+) -> None:
+    """Train a digit classifier, explain a stream of unseen digits, and show the dashboard."""
+    from poemflow.consumers.pipeline import Pipeline
+    from poemflow.demo.cache import default_folder, ensure_bundle
+    from poemflow.demo.run import run_demo
+    from poemflow.schemas.connection import Connection
+    from poemflow.schemas.serving import ServeSettings
+    from poemflow.training.progress import Progress
+
+    connection = Connection.parse(kafka=kafka, redis=redis, prefix=prefix)
+    folder, progress = bundle or default_folder(), Progress()
+    ensure_bundle(folder, progress)
+    pipeline = Pipeline(folder, connection, ServeSettings())
+    listen = listen or f"127.0.0.1:{0 if count else 8080}"
+    run_demo(pipeline, listen, token, count, jsonl, report, progress)

@@ -1,0 +1,65 @@
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from poemflow.cli.explain_options import Device, ExemplarCount, FullFor, Model, Parts
+
+
+def explain(
+    bundle: Annotated[Path, typer.Argument(help="The folder that `fit` wrote.")],
+    images: Annotated[list[str], typer.Argument(help="Files, folders, .npy, FILE.npz:KEY or idx.")],
+    report: Annotated[Path | None, typer.Option(help="Also write an HTML page here.")] = None,
+    model: Model = None,
+    parts: Parts = None,
+    full_for: FullFor = None,
+    exemplar_count: ExemplarCount = None,
+    device: Device = "cpu",
+) -> None:
+    """Explain images, as JSON Lines on stdout in input order.
+
+    An image that cannot be explained is named on stderr; the rest go on, and the exit status is 1.
+    """
+    from poemflow.explainer.explainer import Explainer
+    from poemflow.images.sets import open_images
+    from poemflow.models.session import available_cores
+    from poemflow.report.page import write_report
+    from poemflow.schemas.errors import BadInput, PoemflowError
+    from poemflow.schemas.explanation import Explanation
+    from poemflow.training.progress import Progress
+
+    image_set = open_images(images)
+    explainer = Explainer.load(
+        bundle,
+        model,
+        available_cores(),
+        device,
+        parts=parts,
+        full_for=full_for,
+        exemplar_count=exemplar_count,
+    )
+    progress, failures = Progress(), []
+    for path in image_set.skipped:
+        progress.say(f"Skipped {path}: not an image file")
+
+    def printed() -> Iterator[Explanation]:
+        results = explainer.explain_each(image_set)
+        if sys.stderr.isatty() and not sys.stdout.isatty():
+            results = progress.track(results, "Explaining", len(image_set))
+        for result in results:
+            if isinstance(result, BadInput):
+                failures.append(result)
+                progress.say(f"poemflow: {result}")
+            else:
+                sys.stdout.buffer.write(result.model_dump_json().encode() + b"\n")
+                yield result
+
+    if report:
+        write_report(printed(), report)
+    else:
+        for _ in printed():
+            pass
+    if failures:
+        raise PoemflowError(f"{len(failures):,} of {len(image_set):,} images were not explained")

@@ -1,0 +1,52 @@
+"""The demo, from start to finish."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from poemflow.consumers.pipeline import Pipeline
+from poemflow.demo.digits import UNSEEN
+from poemflow.demo.traffic import burst, play_drift
+from poemflow.report.page import write_report
+from poemflow.training.progress import Progress
+from poemflow.web.server import serving
+
+REPORTED = 48
+
+
+def run_demo(
+    pipeline: Pipeline,
+    listen: str,
+    token: str | None,
+    count: int | None,
+    jsonl: Path | None,
+    report: Path,
+    progress: Progress,
+) -> None:
+    total, hits, first = count or UNSEEN, 0, []
+    with (
+        Path(jsonl or os.devnull).open("w", encoding="utf-8") as lines,
+        serving(pipeline, listen, token) as url,
+        pipeline,
+    ):
+        started = time.monotonic()
+        for explanation in progress.track(burst(pipeline, total), "Explaining digits", total):
+            hits += explanation.match.hit
+            if len(first) < REPORTED:
+                first.append(explanation)
+            if jsonl:
+                print(explanation.model_dump_json(), file=lines)
+        seconds = time.monotonic() - started
+        lines.flush()
+        write_report(first, report, title="poemflow demo")
+        print(
+            f"Explained {total:,} unseen digits in {seconds:.1f} s ({total / seconds:,.0f} a "
+            f"second), at a hit rate of {hits / total:.1%}.\n"
+            f"The first {len(first)} are in {report.resolve().as_uri()}",
+            flush=True,
+        )
+        if count is None:
+            print(f"The dashboard is at {url}; Ctrl-C stops it.", flush=True)
+            with suppress(KeyboardInterrupt):
+                play_drift(pipeline, progress)

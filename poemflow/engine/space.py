@@ -1,0 +1,66 @@
+"""The latent space: between images and their codes."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from poemflow.engine.arrays import Floats, Network, Pixels
+from poemflow.engine.boxes import as_published
+
+Size = tuple[int, int]  # height, width
+Value = TypeVar("Value", bound=np.generic)
+
+
+def resized(images: NDArray[Value], size: Size) -> NDArray[Value]:
+    """Bring (images, height, width, channels) to `size`, averaging when it shrinks."""
+    if images.shape[1:3] == size:
+        return images
+    method = cv2.INTER_AREA if size[0] < images.shape[1] else cv2.INTER_LINEAR
+    result = np.empty((len(images), *size, images.shape[3]), images.dtype)
+    for row, image in enumerate(images):
+        result[row] = np.atleast_3d(cv2.resize(image, size[::-1], interpolation=method))
+    return result
+
+
+def _to_pixels(values: Floats) -> Pixels:
+    """Round values in 0-255, in place."""
+    values += 0.5
+    return values.clip(0, 255, out=values).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class LatentSpace:
+    """The networks work at `working_size`; the model's images have `size`."""
+
+    encoder: Network
+    decoder: Network
+    size: Size
+    working_size: Size
+
+    def shrink(self, pixels: Pixels) -> Pixels:
+        return resized(pixels, self.working_size)
+
+    def encode(self, pixels: Pixels) -> Floats:
+        return as_published(self.encoder(self.shrink(pixels)))
+
+    def render(self, codes: Floats) -> Pixels:
+        """The bare decodings, as the model's input."""
+        return _to_pixels(resized(self.decoder(codes) * 255, self.size))
+
+    def reconstruct(self, pixels: Pixels) -> Pixels:
+        return self.render(self.encode(pixels))
+
+    def edit(self, pixels: Pixels, decodings: Floats, codes: Floats) -> Pixels:
+        """Move images, whose own codes decode to `decodings`, to `codes`.
+
+        Only the change is decoded, so each image keeps the detail that its code does not hold.
+        """
+        change = self.decoder(codes)
+        change -= decodings
+        change *= 255
+        edited = resized(change, self.size)
+        edited += pixels
+        return _to_pixels(edited)

@@ -1,0 +1,31 @@
+"""Keeps the stages of `fit` within the time budget."""
+
+import time
+from collections.abc import Iterator
+
+from poemflow.training.progress import Progress
+
+
+class Clock:
+    """Gives each stage its planned share of the time that is left."""
+
+    def __init__(self, deadline: float, planned: dict[str, float], progress: Progress) -> None:
+        self._deadline, self._planned, self._progress = deadline, dict(planned), progress
+        self.cut_short: list[str] = []
+
+    def pace(self, stage: str, description: str, count: int) -> Iterator[float]:
+        """Yield how far along the stage is, from 0 to below 1, at most `count` times.
+
+        The time counts only once half of the stage's share has gone, so that a fit with time to
+        spare gives the same bundle on every run.
+        """
+        started = time.monotonic()
+        share = self._planned[stage] / sum(self._planned.values())
+        half = max(share * (self._deadline - started), 1) / 2
+        del self._planned[stage]
+        for step in self._progress.track(range(count), description):
+            by_time = (time.monotonic() - started) / half - 1
+            if by_time >= 1 and step:
+                self.cut_short.append(description.lower())
+                return
+            yield max(step / count, min(by_time, 0.999))

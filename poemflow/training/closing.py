@@ -1,0 +1,39 @@
+"""What `fit` says when it is done."""
+
+from collections.abc import Iterator
+
+from poemflow.bundle import Bundle
+from poemflow.evaluation.weaknesses import weaknesses
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.1f} min"
+
+
+def closing_summary(bundle: Bundle, seconds: float) -> Iterator[str]:
+    manifest, evaluation = bundle.manifest, bundle.manifest.evaluation
+    assert evaluation is not None
+    yield (
+        f"Wrote bundle {bundle.id} to {bundle.folder} in {duration(seconds)}: "
+        f"{evaluation.base_sizes[-1]:,} entries, in a latent space of {manifest.latent.dims} "
+        "dimensions."
+    )
+    figures = evaluation.overall
+    yield f"On {figures.images:,} held-out images:"
+    for name, value, form in (
+        ("hit rate", figures.hit_rate, ".1%"),
+        ("rule precision", figures.rule_precision, ".1%"),
+        ("with a counterexemplar", figures.has_counterexemplar, ".1%"),
+        ("reconstruction error (0-255)", figures.reconstruction_rmse, ".1f"),
+        ("saliency score (random: 0)", figures.saliency_score, ".2f"),
+    ):
+        if value is not None:
+            yield f"  {name:<30}{value:{form}}"
+    if manifest.saliency and manifest.saliency.calls:
+        yield f"Each saliency map is refined by {manifest.saliency.calls} calls of the model."
+    if manifest.flows:
+        yield manifest.flows.describe()
+    if manifest.real_exemplars:
+        yield "The bundle holds reference images, and every subscriber will see them as exemplars."
+    for weakness in weaknesses(evaluation):
+        yield f"Weak: {weakness}"

@@ -1,0 +1,66 @@
+"""`fit`: from a model and sample images to a bundle."""
+
+import os
+import time
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from poemflow.bundle import Bundle, drafting
+from poemflow.models.session import available_cores
+from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.flows import FlowOptions
+from poemflow.schemas.model import ModelOptions
+from poemflow.schemas.settings import FitSettings
+from poemflow.training.closing import closing_summary
+from poemflow.training.progress import Progress
+
+
+def require_training_packages() -> None:
+    if not all(find_spec(package) for package in ("torch", "onnxscript")):
+        raise PoemflowError(
+            "fitting needs torch; install poemflow with its extra, as poemflow[fit]"
+        )
+
+
+def fit(
+    model: Any,
+    images: Any,
+    out: str | os.PathLike[str],
+    labels: Any = None,
+    classes: Any = None,
+    progress: bool = True,
+    **options: Any,
+) -> Bundle:
+    """Write a bundle to the folder `out`, whole or not at all.
+
+    `model` is an ONNX, torch or scikit-learn file or object, a function, or a server's URL.
+    `images` should resemble those to be explained. `options` are those of `poemflow fit`, with
+    underscores: the fields of ModelOptions, FlowOptions and FitSettings.
+    """
+    started = time.monotonic()
+    model_options = ModelOptions.parse(**_take(options, ModelOptions))
+    flow_options = FlowOptions.parse(**_take(options, FlowOptions))
+    settings = FitSettings.parse(**options)
+    require_training_packages()
+    from poemflow.training.intake import take_in
+
+    shown, threads = Progress(progress), available_cores()
+    with (
+        drafting(Path(out)) as draft,
+        take_in(
+            model, images, labels, classes, model_options, shown, threads, settings.device
+        ) as intake,
+    ):
+        from poemflow.training.stages import run_stages  # torch takes seconds to import
+
+        deadline = started + settings.time_budget
+        run_stages(intake, draft, settings, flow_options, deadline, shown)
+    bundle = Bundle.open(out)
+    for line in closing_summary(bundle, time.monotonic() - started):
+        shown.say(line)
+    return bundle
+
+
+def _take(options: dict[str, Any], kind: type[ModelOptions | FlowOptions]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in kind.model_fields if name in options}

@@ -1,0 +1,73 @@
+"""The shapes of the autoencoder's networks. Pictures are (n, height, width, channels)."""
+
+import math
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+Shape = tuple[int, int, int]
+
+
+def perceptron(*widths: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
+def halving(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, stride=2, padding=1, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(),
+    )
+
+
+def halved(shape: Shape, times: int) -> tuple[int, int]:
+    return math.ceil(shape[0] / 2**times), math.ceil(shape[1] / 2**times)
+
+
+def to_planes(pixels: Tensor) -> Tensor:
+    return pixels.permute(0, 3, 1, 2).float() / 255
+
+
+class Encoder(nn.Module):
+    """Pixels in 0-255 to codes. Larger and colour images get more convolutions."""
+
+    def __init__(self, shape: Shape, dims: int) -> None:
+        super().__init__()
+        widths = (16, 32) if math.prod(shape) <= 1024 else (24, 48, 64)
+        features = widths[-1] * math.prod(halved(shape, len(widths)))
+        self.layers = nn.Sequential(
+            *(halving(*channels) for channels in pairwise((shape[2], *widths))),
+            nn.Flatten(),
+            perceptron(features, 256, 256, dims),
+            nn.BatchNorm1d(dims, affine=False),  # the prior's mean and spread, from the first step
+        )
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.layers(to_planes(pixels))
+
+
+class Decoder(nn.Module):
+    """Codes to pictures in 0-1. It runs several times an image, so it is a plain perceptron."""
+
+    def __init__(self, shape: Shape, dims: int) -> None:
+        super().__init__()
+        self.shape = shape
+        self.layers = perceptron(dims, 256, 256, math.prod(shape))
+
+    def forward(self, codes: Tensor) -> Tensor:
+        return torch.sigmoid(self.layers(codes)).unflatten(1, self.shape)
+
+
+class Discriminator(nn.Module):
+    """The log-odds that a code was drawn from the prior."""
+
+    def __init__(self, dims: int) -> None:
+        super().__init__()
+        self.layers = perceptron(dims, 128, 64, 1)
+
+    def forward(self, codes: Tensor) -> Tensor:
+        return self.layers(codes)[:, 0]

@@ -1,0 +1,50 @@
+"""Decides how many masked calls of the model each map deserves."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from poemflow.engine.arrays import Ints, Pixels
+from poemflow.engine.saliency import Refinement, Saliency, signs
+from poemflow.evaluation.saliency import saliency_scores
+from poemflow.training.progress import Progress
+
+BLOCKS_ACROSS = 8
+SMOOTHNESS = 0.1  # the prior's correlation length, as a share of the image's side
+NOISE = 0.3  # what a sum of cells cannot explain, against the prior's own variance
+GOOD_ENOUGH = 0.93  # of the best budget's score
+TRIAL_STEPS = 12
+
+
+def design(grid: tuple[int, int], calls: int, random: np.random.Generator) -> Refinement | None:
+    """Fixed masks in complementary pairs, and the posterior's gain under a smoothness prior."""
+    if not calls:
+        return None
+    rows, columns = (np.arange(side) * BLOCKS_ACROSS // max(grid) for side in grid)
+    blocks = random.permuted(np.tile(np.arange(BLOCKS_ACROSS**2) % 2, (calls // 2, 1)), axis=1)
+    masks = blocks.reshape(-1, BLOCKS_ACROSS, BLOCKS_ACROSS)[:, rows][..., columns].astype(bool)
+    places = np.indices(grid).reshape(2, -1).T / max(grid)
+    prior = np.exp(-np.square(places[:, None] - places).sum(axis=2) / (2 * SMOOTHNESS**2))
+    shared = signs(masks) @ prior
+    spread = shared @ signs(masks).T
+    spread += NOISE * spread.diagonal().mean() * np.eye(len(masks))
+    return Refinement(masks, np.linalg.solve(spread, shared).astype(np.float32))
+
+
+def choose_refinement(
+    saliency: Saliency,
+    pixels: Pixels,
+    labels: Ints,
+    candidates: list[Refinement | None],
+    progress: Progress,
+) -> Refinement | None:
+    """The first, and so cheapest, of `candidates` whose maps score nearly as well as any."""
+    if len(candidates) == 1:
+        return candidates[0]
+    scores = []
+    for candidate in progress.track(candidates, "Trying saliency budgets"):
+        maps = replace(saliency, refinement=candidate).maps(pixels, labels)
+        each = saliency_scores(saliency.classifier, pixels, maps, saliency.fill, TRIAL_STEPS)
+        scores.append(np.nan_to_num(each).mean())
+    enough = max(scores) - (1 - GOOD_ENOUGH) * abs(max(scores))
+    return next(c for c, score in zip(candidates, scores, strict=True) if score >= enough)

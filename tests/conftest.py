@@ -1,0 +1,53 @@
+import hashlib
+from pathlib import Path
+
+import pytest
+
+import poemflow
+from poemflow.demo.digits import Digits, load_digits
+
+pytest_plugins = ["tests.stack"]
+
+ROOT = Path(__file__).parents[1]
+FITTING_CODE = ("engine", "training", "schemas", "demo", "models", "bundle.py")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--bundle", type=Path, help="a digit bundle to use instead of fitting one")
+
+
+def fitting_code_digest():
+    digest = hashlib.sha256()
+    for path in sorted((ROOT / "poemflow").rglob("*.py")):
+        if path.relative_to(ROOT / "poemflow").parts[0] in FITTING_CODE:
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+@pytest.fixture(scope="session")
+def bundle_path(request, tmp_path_factory):
+    """A small digit bundle, fitted again whenever the code that fits it changes."""
+    if given := request.config.getoption("--bundle"):
+        return given.resolve()
+    folder = ROOT / ".cache" / "tests" / fitting_code_digest()
+    if not folder.exists():
+        from poemflow.demo.classifier import train_classifier
+
+        known, _ = load_digits()
+        known = Digits(known.pixels[:4000], known.labels[:4000])
+        model = tmp_path_factory.mktemp("model") / "digits.onnx"
+        model.write_bytes(train_classifier(known, (step / 150 for step in range(150))))
+        options = {"pixels": "0-1", "properties": "strokes", "saliency_calls": 0, "base_size": 300}
+        poemflow.fit(model, known.pixels, folder, known.labels, progress=False, **options)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def explainer(bundle_path):
+    return poemflow.Explainer.load(bundle_path)
+
+
+@pytest.fixture(scope="session")
+def digits():
+    """Unseen by the model and by `fit`."""
+    return load_digits()[1].pixels
