@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
 from poemflow.report.view import render_explanation, stylesheet
@@ -52,7 +52,7 @@ def dashboard(live: Live, feed: Feed, classes: Sequence[str]) -> APIRouter:
         )
 
     @router.get("/dashboard/feed")
-    def latest(query: Annotated[FeedQuery, Query()]) -> Response:
+    def latest(query: Annotated[FeedQuery, Depends()]) -> Response:
         return Response(feed.page(query), media_type="application/json")
 
     @router.post("/dashboard/view")

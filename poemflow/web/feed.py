@@ -11,7 +11,6 @@ from pydantic import ValidationError
 
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Explanation, Origin
-from poemflow.schemas.strictness import Message
 from poemflow.transport.broker import Broker, Follower, Record
 
 KEPT = 1000
@@ -22,7 +21,8 @@ REWIND = 24  # records for each partition
 PAGE = 24
 
 
-class FeedQuery(Message):
+@dataclass(frozen=True)
+class FeedQuery:
     after: float = 0  # the cursor of the previous answer
     label: str | None = None
     source: str | None = None
@@ -81,11 +81,14 @@ class Feed:
 
     def _refresh(self) -> None:
         self._follower = self._follower or self._broker.follow("explanations")
+        patience = 0.0
         if self._behind or time.time() - self._read_at > 3:
             self._follower.rewind(REWIND)
+            patience = 0.2  # nothing is fetched yet
         self._read_at, self._behind, size = time.time(), True, 0
-        while size < READ_BYTES and time.time() - self._read_at < 0.2:
-            if not (records := self._follower.poll(0.05)):
+        while size < READ_BYTES:
+            records, patience = self._follower.poll(patience), 0
+            if not records:
                 self._behind = False
                 break
             size += sum(record.size for record in records)

@@ -105,7 +105,7 @@ class Judge:
         change = self._detector.drop_baseline if request.reset else self._detector.freeze_baseline
         changes = change(source, request.at.timestamp())
         if changes is None:
-            message = f"has sent fewer than {BASELINE_LEAST} different images since it last changed"
+            message = f"needs {BASELINE_LEAST} different images from well after its last change"
             return BaselineOutcome(source=source.name, done=False, message=message)
         self._publish(changes)
         self._urgent.add(source.name)

@@ -14,7 +14,7 @@ from poemflow.engine.drift.features import Reference, features_of
 from poemflow.engine.drift.repeats import repeat_distance
 from poemflow.engine.drift.source import BASELINE_LEAST, Source
 from poemflow.engine.drift.watch import Placed, Watch
-from poemflow.engine.drift.window import LENGTH
+from poemflow.engine.drift.window import BLOCK, LENGTH
 from poemflow.engine.signals import Signals, Spread
 from poemflow.schemas.monitoring import DriftSettings
 
@@ -76,8 +76,10 @@ class Detector:
         Return None, and change nothing, if there are too few.
         """
         since = self.stream.since if source.name is None else source.watch.since
-        rows = source.recent_times >= (since or 0)
-        if rows.sum() < BASELINE_LEAST:
+        rows = np.arange(len(source.recent))
+        if since is not None:  # the change came somewhere within its first block
+            rows = rows[source.recent_times >= since][BLOCK:]
+        if len(rows) < BASELINE_LEAST:
             return None
         source.recent, source.recent_times = source.recent[rows], source.recent_times[rows]
         source.baseline = Reference.of(source.recent, self._reference.class_count)

@@ -52,7 +52,7 @@ function card(explanation) {
   const button = make("button", { class: "card", title: explanation.summary },
     input.image && picture(input.image, id),
     make("span", {},
-      make("span", {}, make("b", {}, prediction.label), percent(prediction.confidence)),
+      make("span", {}, make("b", {}, prediction.label), prediction.confidence > 0.99 ? ">99%" : percent(prediction.confidence)),
       make("span", {}, source || id),
       make("span", {}, ...(flags.length ? flags : [nearest && `could become ${nearest.label}`]))));
   button.onclick = () => view(JSON.stringify(explanation));

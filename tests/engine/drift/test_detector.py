@@ -160,7 +160,7 @@ def test_a_baseline_taken_in_an_alarm_holds_only_the_images_since_the_change():
     assert stream.freeze("cam") is None
     stream.send(stream.traffic(340, brighter=3), "cam")
     stream.freeze("cam")
-    assert stream.detector.sources["cam"].baseline.size == 400
+    assert stream.detector.sources["cam"].baseline.size == 350
     assert stream.send(stream.traffic(3000, brighter=3), "cam") == []
 
 
