@@ -1,4 +1,4 @@
-"""Real Kafka and Redis for the tests, from whichever source is at hand."""
+"""Real Kafka and Redis for the tests, from whichever source is at hand, and what to serve."""
 
 import os
 import shutil
@@ -6,11 +6,14 @@ import uuid
 import warnings
 from contextlib import ExitStack, contextmanager, suppress
 
+import numpy as np
 import pytest
 
+import poemflow
 from poemflow.schemas.connection import Connection
 from scripts import stack as shared
 from scripts.servers import ONE_NODE, Server, ServerError, free_port, kafka_server, redis_server
+from tests import puppet
 
 
 def unavailable(reason):
@@ -100,3 +103,18 @@ def connection(new_connection):
 def own_redis(tmp_path):
     with running(redis_server, tmp_path / "redis", settings={"appendonly": "no"}) as server:
         yield server
+
+
+@pytest.fixture
+def puppet_bundle(bundle_path, digits, tmp_path, monkeypatch):
+    """A bundle for `puppet.MODEL`, whose cues are files in `tmp_path`."""
+    monkeypatch.setenv("PUPPET", str(tmp_path))
+    return puppet.make_bundle(bundle_path, tmp_path, digits[:100])
+
+
+@pytest.fixture(scope="session")
+def sorted_digits(bundle_path, digits):
+    """(hits, misses): the unseen digits, by whether the fitted base covers them."""
+    explainer = poemflow.Explainer.load(bundle_path, parts="")
+    hit = np.array([explanation.match.hit for explanation in explainer.explain(digits)])
+    return digits[hit], digits[~hit]

@@ -1,17 +1,8 @@
 """Waiting for what other threads and processes will do."""
 
-import time
+from benchmarks.rig import wait_until as eventually
 
-PATIENCE = 90  # generous: the tests state what happens, and the benchmarks how fast
-
-
-def eventually(condition, patience=PATIENCE):
-    """Return the first true value of `condition()`."""
-    deadline = time.monotonic() + patience
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {patience} s"
-        time.sleep(0.05)
-    return value
+__all__ = ["eventually", "take"]
 
 
 def take(follower, count):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from poemflow.bundle import Bundle
 from poemflow.consumers.health import Health
@@ -26,16 +25,9 @@ PACES: dict[Role, Pace] = {
 }
 
 
-def load_explainer(bundle: Path, settings: ServeSettings, threads: int) -> Explainer:
-    explainer = Explainer.load(
-        bundle,
-        model=settings.model,
-        threads=threads,
-        device=settings.device,
-        **dict(settings.explain),
-    )
-    explainer.model.verify()
-    return explainer
+def load_explainer(bundle: Bundle, settings: ServeSettings, threads: int) -> Explainer:
+    options = dict(settings.explain)
+    return Explainer.load(bundle, settings.model, threads, settings.device, **options)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def start_threads(
         return Assembly(role, broker, partial(broker.lane, role), settings, Health())
 
     roles: tuple[ImageRole, ...] = ("explain", "abele")
-    explainers = {role: load_explainer(bundle.folder, settings, threads) for role in roles}
+    explainers = {role: load_explainer(bundle, settings, threads) for role in roles}
     shared = SharedEntries(settings.explain.max_learned)
     runners: dict[Role, Runner] = {
         role: assembly(role).image_runner(role, explainer, shared)

@@ -11,6 +11,7 @@ from poemflow.consumers.learning import Learning
 from poemflow.consumers.reporting import Reporter
 from poemflow.explainer.explainer import Explainer
 from poemflow.explainer.jobs import Job, Miss, OnMiss
+from poemflow.explainer.notes import NO_ENTRY
 from poemflow.schemas.errors import BadInput
 from poemflow.schemas.explanation import Explanation
 from poemflow.transport.broker import Broker, Record
@@ -80,7 +81,7 @@ class ImageHandler:
                 records += outputs.rejected(self.broker, arrival, result)
                 continue
             try:
-                records += self._deliver(arrival, job, result, on_miss)
+                records += self._deliver(arrival, job, result)
             except BadInput as error:
                 records += outputs.rejected(self.broker, arrival, error)
                 results[index] = error
@@ -89,14 +90,12 @@ class ImageHandler:
             outcome = replace(outcome, results=results, signals=outcome.signals[signal_rows])
         return [*records, self.reporter.observation(jobs, outcome, [])]
 
-    def _deliver(
-        self, arrival: Arrival, job: Job, result: Explanation | Miss, on_miss: OnMiss
-    ) -> list[Record]:
+    def _deliver(self, arrival: Arrival, job: Job, result: Explanation | Miss) -> list[Record]:
         if isinstance(result, Miss):
             return [outputs.forwarded(arrival, job.id, result.reason, answered=False)]
         records = outputs.explained(self.broker, arrival, result)
         reason = result.match.miss_reason
-        if reason and on_miss == "partial" and arrival.record.topic == "images":
+        if reason and NO_ENTRY in result.notes and arrival.record.topic == "images":
             records.append(outputs.forwarded(arrival, job.id, reason, answered=True))
         return records
 

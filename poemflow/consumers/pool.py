@@ -17,6 +17,7 @@ from poemflow.consumers.plan import DRAIN_SECONDS, FAILED, READY, STARTING, Plan
 
 log = logging.getLogger(__name__)
 
+COMMAND = (sys.executable, "-P", "-m", "poemflow.consumers.process")
 MAX_RESTART_DELAY = 10
 MIN_START_SECONDS = 120  # loading a large model may take longer than a batch may
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -109,7 +110,7 @@ class ProcessWorker:
         threads = dict.fromkeys(THREAD_VARIABLES, str(self._plan.threads))
         with self._lock:
             self._process = process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "poemflow.consumers.process", str(pipe)],
+                [*COMMAND, str(pipe), self._plan.name],
                 stdin=subprocess.PIPE,
                 bufsize=0,
                 pass_fds=[pipe],

@@ -48,20 +48,21 @@ class Worker:
         broker = KafkaBroker(plan.connection)
         open_lane = partial(broker.lane, plan.role, plan.name, plan.settings.stall_timeout)
         assembly = Assembly(plan.name, broker, open_lane, plan.settings, self._health)
+        bundle = Bundle.open(plan.bundle)
         if plan.role == "monitor":
-            return assembly.monitor_runner(Bundle.open(plan.bundle))
-        if (explainer := self._await_explainer()) is None:
+            return assembly.monitor_runner(bundle)
+        if (explainer := self._await_explainer(bundle)) is None:
             return None
         shared = SharedEntries(plan.settings.explain.max_learned)
-        link = RedisLink(plan.connection, explainer.bundle.id, shared)
+        link = RedisLink(plan.connection, bundle.id, shared)
         cleanup.callback(link.close)
         link.await_first_reading()
         return assembly.image_runner(plan.role, explainer, shared)
 
-    def _await_explainer(self) -> Explainer | None:
+    def _await_explainer(self, bundle: Bundle) -> Explainer | None:
         while True:
             try:
-                return load_explainer(self._plan.bundle, self._plan.settings, self._plan.threads)
+                return load_explainer(bundle, self._plan.settings, self._plan.threads)
             except ModelUnavailable as error:
                 self._health.set_trouble(f"Images are waiting for the model: {error}")
                 self.beat()
@@ -80,7 +81,7 @@ def _follow_supervisor(stop: threading.Event) -> None:
 def main() -> None:
     plan = Plan.model_validate_json(sys.stdin.buffer.readline())
     log_to_stderr(plan.name)
-    supervisor = int(sys.argv[1])
+    supervisor = int(sys.argv[1])  # the name that follows is for whoever runs `ps`
     os.set_inheritable(supervisor, False)
     worker = Worker(plan, supervisor)
     signal.signal(signal.SIGTERM, lambda *_: worker.stop.set())

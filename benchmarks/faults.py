@@ -1,0 +1,229 @@
+"""Nothing lost, nothing twice: a stream under seeded random faults, on servers of its own.
+
+python -m benchmarks.faults [--images 200000] [--faults 30] [--seed 0]
+"""
+
+import argparse
+import random
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks import data
+from benchmarks.bundles import fitted
+from benchmarks.rig import (
+    Serve,
+    Servers,
+    answers,
+    is_drained,
+    is_running,
+    private_servers,
+    wait_until,
+)
+from poemflow.images.png import png_bytes
+from poemflow.transport.broker import Record
+from poemflow.transport.kafka.broker import KafkaBroker
+from poemflow.transport.kafka.lane import SESSION_SECONDS
+from poemflow.transport.kafka.transactions import TRANSACTION_SECONDS
+from poemflow.transport.redis.keys import connect, stored_bundles
+
+BROKEN_EVERY = 100
+ODD_EVERY = 150
+
+
+def traffic(pixels: np.ndarray, numbers: range) -> Iterator[Record]:
+    """Mostly ordinary images; some overlaid, so that they miss; and some cut short."""
+    for number in numbers:
+        image = pixels[number % len(pixels)]
+        if number % ODD_EVERY == 1:
+            image = np.maximum(image, pixels[number * 7919 // ODD_EVERY % len(pixels)][::-1])
+        file = png_bytes(image)
+        value = file[:60] if number % BROKEN_EVERY == 0 else file
+        yield Record("images", value, headers=[("id", b"%d" % number)])
+
+
+class Saboteur:
+    """Each fault returns once whatever it broke is on its way back."""
+
+    def __init__(self, bundle: Path, servers: Servers, seed: int) -> None:
+        self._random = random.Random(seed)
+        self._servers = servers
+        self._redis = connect(servers.connection())
+        log = servers.folder / "serve.log"
+        self._start = partial(Serve, bundle, servers.connection(), log, "--partitions", 4)
+        self.serves = [self._start("--workers", 2).started()]
+        self.workers_seen: set[psutil.Process] = set()
+        self.faults: dict[str, Callable[[], None]] = {
+            "kill an explain worker": partial(self._signal, "explain", signal.SIGKILL),
+            "kill an abele worker": partial(self._signal, "abele", signal.SIGKILL),
+            "kill the monitor": partial(self._signal, "monitor", signal.SIGKILL),
+            "drain a worker": partial(self._signal, "", signal.SIGTERM),
+            "freeze an explain worker": partial(self._freeze, "explain"),
+            "freeze the monitor": partial(self._freeze, "monitor"),
+            "kill the supervisor": self._kill_supervisor,
+            "add or remove a second serve": self._toggle_second_serve,
+            "restart the broker": partial(self._restart, servers.kafka),
+            "freeze the broker": partial(self._stall, servers.kafka, TRANSACTION_SECONDS + 1),
+            "restart Redis": partial(self._restart, servers.redis),
+            "freeze Redis": partial(self._stall, servers.redis, 3),
+            "wipe Redis": self._redis.flushall,
+            "fill Redis": self._fill_redis,
+        }
+
+    def strike(self, name: str) -> None:
+        time.sleep(self._random.uniform(0, 0.4))  # any point of a batch
+        self.workers_seen.update(worker for serve in self.serves for worker in serve.workers())
+        with suppress(psutil.NoSuchProcess):
+            self.faults[name]()
+
+    def _victim(self, role: str) -> psutil.Process:
+        workers = wait_until(lambda: [w for serve in self.serves for w in serve.workers(role)])
+        return self._random.choice(workers)
+
+    def _signal(self, role: str, number: int) -> None:
+        self._victim(role).send_signal(number)
+
+    def _freeze(self, role: str) -> None:
+        victim = self._victim(role)
+        victim.suspend()
+        time.sleep(SESSION_SECONDS + 2)
+        victim.resume()
+
+    def _kill_supervisor(self) -> None:
+        self.serves[0].process.kill()
+        self.serves[0].process.wait()
+        self.serves[0] = self._start("--workers", 2).started()
+
+    def _toggle_second_serve(self) -> None:
+        if len(self.serves) > 1:
+            self.serves.pop().stop()
+        else:
+            self.serves.append(self._start("--workers", 1).started())
+
+    def _restart(self, server) -> None:
+        server.kill()
+        server.start()
+        time.sleep(1)
+
+    def _stall(self, server, seconds: float) -> None:
+        server.signal(signal.SIGSTOP)
+        time.sleep(seconds)
+        server.signal(signal.SIGCONT)
+
+    def _fill_redis(self) -> None:
+        self._redis.config_set("maxmemory", 1)
+        time.sleep(2)
+        self._redis.config_set("maxmemory", 0)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    lost: int
+    twice: int
+    wrongly_rejected: int
+    counters_exact: bool
+    bases_agree: bool
+    orphans: int
+
+
+CLEAN = Verdict(0, 0, 0, True, True, 0)
+
+
+def run(
+    bundle: Path,
+    pixels: np.ndarray,
+    servers: Servers,
+    images: int,
+    faults: int | Sequence[str],
+    seed: int,
+) -> Verdict:
+    """Publish the images in shares, with a fault while each share is being worked on."""
+    saboteur = Saboteur(bundle, servers, seed)
+    try:
+        broker = KafkaBroker(servers.connection())
+        if isinstance(faults, int):  # every kind comes up before any comes again
+            order = random.Random(seed)
+            rounds = (order.sample([*saboteur.faults], len(saboteur.faults)) for _ in range(faults))
+            faults = [name for kinds in rounds for name in kinds][:faults]
+        edges = np.linspace(0, images, len(faults) + 1).astype(int)
+        with ThreadPoolExecutor(1) as publisher:
+            for name, first, end in zip(faults, edges, edges[1:], strict=False):
+                started = time.monotonic()
+                sending = publisher.submit(broker.send, traffic(pixels, range(first, end)))
+                saboteur.strike(name)
+                sending.result()
+                half_a_share = (end - first) // 2  # so the next fault meets a working pipeline
+                wait_until(lambda most=half_a_share: broker.backlog()["images"] <= most, 600)
+                print(f"{end:>9,} images  {time.monotonic() - started:5.1f} s  {name}", flush=True)
+        wait_until(lambda: is_drained(broker), 600)
+        explained, rejected = answers(broker)
+        serve = saboteur.serves[0]
+        counters_exact = _comes_true(lambda: _counts(serve) == _expected(explained, rejected))
+        bases_agree = _comes_true(lambda: _bases_agree(serve, servers))
+    finally:
+        for serve in saboteur.serves:
+            saboteur.workers_seen.update(serve.workers())
+            serve.stop()
+    _comes_true(lambda: not any(map(is_running, saboteur.workers_seen)))
+    answered = explained + rejected
+    return Verdict(
+        lost=sum(str(number) not in answered for number in range(images)),
+        twice=answered.total() - len(answered),
+        wrongly_rejected=sum(int(id) % BROKEN_EVERY != 0 for id in rejected),
+        counters_exact=counters_exact,
+        bases_agree=bases_agree,
+        orphans=sum(map(is_running, saboteur.workers_seen)),
+    )
+
+
+def _comes_true(condition: Callable[[], bool]) -> bool:
+    with suppress(TimeoutError):
+        return wait_until(condition, 60)
+    return False
+
+
+def _counts(serve: Serve) -> tuple[int, ...] | None:
+    status = serve.status()
+    return status and (
+        status.images,
+        status.hits + status.misses,
+        status.explained,
+        status.rejected,
+    )
+
+
+def _expected(explained, rejected) -> tuple[int, ...]:
+    good, bad = explained.total(), rejected.total()
+    return good + bad, good, good, bad
+
+
+def _bases_agree(serve: Serve, servers: Servers) -> bool:
+    names = {
+        worker.cmdline()[-1] for role in ("explain", "abele") for worker in serve.workers(role)
+    }
+    status = serve.status()
+    held = {w.learned_entries for w in (status.workers if status else []) if w.name in names}
+    return held == set(stored_bundles(servers.connection()).values())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, default=200_000)
+    parser.add_argument("--faults", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    with private_servers() as servers:
+        try:
+            verdict = run(fitted("mnist"), data.load("mnist").test, servers, **vars(options))
+        finally:
+            (data.CACHE / "faults.log").write_bytes((servers.folder / "serve.log").read_bytes())
+    print(verdict)
+    raise SystemExit(verdict != CLEAN)

@@ -1,0 +1,155 @@
+"""Real `poemflow serve` processes on loopback, watched from outside as a user would."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from poemflow.producers.history import read_history
+from poemflow.schemas import headers
+from poemflow.schemas.connection import Connection
+from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.status import Status
+from poemflow.transport.broker import Broker
+from poemflow.web.client import ask
+from scripts.servers import Server, free_port, kafka_server, redis_server
+
+ROOT = Path(__file__).resolve().parents[1]
+_ID = re.compile(rb'"id":"([^"]*)"')
+
+
+def wait_until(condition: Callable[[], object], patience: float = 120):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still false after {patience} s")
+        time.sleep(0.05)
+    return value
+
+
+def environment(connection: Connection) -> dict[str, str]:
+    variables = {
+        f"POEMFLOW_{name.upper()}": str(getattr(value, "get_secret_value", value.__str__)())
+        for name, value in connection
+        if value is not None
+    }
+    return os.environ | variables
+
+
+class Serve:
+    """One `poemflow serve`, appending to `log`. Leaving the block stops it."""
+
+    def __init__(self, bundle: Path, connection: Connection, log: Path, *options: object) -> None:
+        self.url = f"http://127.0.0.1:{free_port()}"
+        self._log = log
+        command = [sys.executable, "-m", "poemflow", "serve", bundle, "--listen", self.url[7:]]
+        with log.open("ab") as file:
+            self._logged_before = file.tell()
+            self.process = psutil.Popen(
+                list(map(str, [*command, *options])),
+                env=environment(connection),
+                cwd=ROOT,
+                stdout=file,
+                stderr=subprocess.STDOUT,
+            )
+
+    @property
+    def log(self) -> str:
+        return self._log.read_bytes()[self._logged_before :].decode()
+
+    def started(self) -> "Serve":
+        wait_until(lambda: self.url in self.log or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log
+        return self
+
+    def workers(self, role: str = "") -> list[psutil.Process]:
+        found = []
+        with suppress(psutil.Error):
+            for child in self.process.children():
+                with suppress(psutil.Error, IndexError):
+                    if "poemflow.consumers.process" in (arguments := child.cmdline()):
+                        found += [child] * arguments[-1].startswith(role)
+        return found
+
+    def status(self) -> Status | None:
+        with suppress(PoemflowError):
+            return ask(self.url, "/v1/status", None, Status)
+        return None
+
+    def stop(self) -> int:
+        if self.process.poll() is None:
+            self.process.terminate()
+        return self.process.wait(60)
+
+    def __enter__(self) -> "Serve":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def is_running(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def id_of(explanation: bytes) -> str:
+    """Without parsing the pictures. Enough for ids that need no escaping."""
+    return _ID.search(explanation)[1].decode()
+
+
+def answers(broker: Broker) -> tuple[Counter[str], Counter[str]]:
+    """How often each id has been explained, and how often rejected."""
+    explained, rejected = Counter(), Counter()
+    for record in read_history(broker.follow("explanations", "rejected", start="beginning")):
+        if record.topic == "rejected":
+            rejected[record.header(headers.ID).decode()] += 1
+        else:
+            explained[id_of(record.value)] += 1
+    return explained, rejected
+
+
+def is_drained(broker: Broker) -> bool:
+    """The lanes are asked in order and then again: a commit's effects arrive one by one."""
+    for _ in range(2):
+        time.sleep(0.2)
+        if (backlog := broker.backlog())["images"] or backlog["abele"]:
+            return False
+    return True
+
+
+@dataclass(frozen=True)
+class Servers:
+    folder: Path
+    kafka: Server
+    redis: Server
+
+    def connection(self, prefix: str = "poemflow") -> Connection:
+        kafka, redis = f"127.0.0.1:{self.kafka.port}", f"redis://127.0.0.1:{self.redis.port}"
+        return Connection(kafka=kafka, redis=redis, prefix=prefix)
+
+
+@contextmanager
+def private_servers(kafka_settings: dict[str, str] | None = None) -> Iterator[Servers]:
+    with TemporaryDirectory(prefix="poemflow-") as name:
+        folder = Path(name)
+        kafka = kafka_server(folder / "kafka", free_port(), kafka_settings)
+        redis = redis_server(folder / "redis", free_port())
+        try:
+            kafka.start()
+            redis.start()
+            yield Servers(folder, kafka, redis)
+        finally:
+            kafka.kill()
+            redis.kill()

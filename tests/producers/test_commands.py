@@ -1,0 +1,147 @@
+"""`publish`, `tail`, `replay`, `export`, `forget` and `Client`, with no worker in between."""
+
+import json
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+import poemflow
+from benchmarks.rig import environment
+from poemflow.cli import build_app
+from poemflow.images.png import png_bytes
+from poemflow.producers.history import read_history
+from poemflow.schemas.errors import BadInput, PoemflowError
+from poemflow.schemas.records import read_record
+from poemflow.transport.broker import Record
+from poemflow.transport.entries import SharedEntries
+from poemflow.transport.kafka.broker import KafkaBroker
+from poemflow.transport.redis.link import RedisLink
+
+PIXELS = np.arange(5, dtype=np.uint8)[:, None, None, None] * np.ones((8, 8, 1), np.uint8)
+
+
+@pytest.fixture
+def broker(connection):
+    broker = KafkaBroker(connection)
+    broker.topics.ensure(["images", "explanations"], partitions=1)
+    return broker
+
+
+@pytest.fixture
+def run(connection, broker):
+    def invoke(*arguments):
+        variables = environment(connection)
+        result = CliRunner().invoke(
+            build_app(), list(map(str, arguments)), env=variables, catch_exceptions=False
+        )
+        assert result.exit_code == 0, result.output
+        return result
+
+    return invoke
+
+
+def published(broker):
+    return list(read_history(broker.follow("images", start="beginning")))
+
+
+def fields(record):
+    return read_record(record.value, dict(record.headers))[0]
+
+
+def test_publish_sends_each_file_as_it_is_under_its_path(run, broker, tmp_path):
+    Image.fromarray(PIXELS[1, ..., 0]).save(tmp_path / "größe.JPG")
+    (tmp_path / "notes.txt").touch()
+    result = run("publish", tmp_path, "--source", "cam", "--key", "k", "--metadata", '{"lot": 7}')
+    (record,) = published(broker)
+    assert (record.value, record.key) == ((tmp_path / "größe.JPG").read_bytes(), b"k")
+    sent = fields(record)
+    assert (sent.id, sent.source, sent.metadata) == (str(tmp_path / "größe.JPG"), "cam", {"lot": 7})
+    assert "notes.txt" in result.stderr
+
+
+def test_publish_can_ask_for_parts(run, broker, tmp_path):
+    np.save(tmp_path / "set.npy", PIXELS)
+    run("publish", tmp_path / "set.npy", "--parts", "rule,exemplars", "--exemplar-count", 2)
+    last = fields(published(broker)[-1])
+    assert (last.id, last.parts) == (f"{tmp_path}/set.npy#4", {"rule", "exemplars"})
+    assert last.exemplar_count == 2
+
+
+def test_the_client_sends_what_it_can_and_names_the_rest(connection, broker):
+    with poemflow.Client(kafka=connection.kafka, prefix=connection.prefix) as client:
+        with pytest.raises(BadInput, match="metadata"):
+            client.publish(PIXELS, metadata={"x": float("inf")})
+        with pytest.raises(PoemflowError, match=r"published 2 images, but not 1: image 1: .*8 MiB"):
+            client.publish([PIXELS[0], bytes(9 << 20), PIXELS[1]])
+    assert [fields(record).id for record in published(broker)] == [None, None]
+
+
+def test_tail_prints_lines_from_where_it_is_told(run, broker):
+    def explanation(id, **more):
+        return Record("explanations", json.dumps({"id": id, **more}, ensure_ascii=False).encode())
+
+    def ids(*arguments):
+        return [json.loads(line)["id"] for line in run("tail", *arguments).stdout.splitlines()]
+
+    broker.send([explanation("a", metadata={"id": 'ü"'}), explanation('ü"')])
+    time.sleep(0.01)
+    between = datetime.now(UTC).isoformat()
+    broker.send([explanation("c")])
+    assert (
+        ids("--from-beginning", "--count", 2) == ids("--since", "5m", "--count", 2) == ["a", 'ü"']
+    )
+    assert ids("--since", between, "--count", 1) == ["c"]
+    assert ids("--id", 'ü"', "--count", 1) == ['ü"']
+
+
+def rejection(id, code, value=b"file", **more):
+    ours = {"poemflow-id": id, "poemflow-error": code, "poemflow-reason": b"why", "source": b"cam"}
+    extra = {f"poemflow-{name}": value for name, value in more.items()}
+    return Record("rejected", value, b"k", list((ours | extra).items()))
+
+
+def test_replay_sends_rejections_in_again_under_their_own_ids(run, broker):
+    broker.send(
+        [
+            rejection(b"p.images-0-7", b"model_failed"),
+            rejection(b"p.images-0-7", b"model_failed", replayed=b"1"),
+            rejection(b"huge", b"model_failed", value=None, dropped=b"value"),
+            rejection(b"junk", b"not_an_image"),
+        ]
+    )
+    first = json.loads(run("tail", "--rejected", "--from-beginning", "--count", 1).stdout)
+    assert (first["id"], first["error"], first["reason"]) == ("p.images-0-7", "model_failed", "why")
+    assert "1 were too large" in run("replay", "--code", "model_failed").stderr
+    (record,) = published(broker)
+    assert (fields(record).id, fields(record).source) == ("p.images-0-7", "cam")
+    assert (record.key, record.value, record.header("poemflow-error")) == (b"k", b"file", None)
+
+
+def test_export_saves_the_newest_images_under_safe_names(run, broker, tmp_path):
+    files = [png_bytes(image) for image in PIXELS]
+    headers = [[("id", b"../escape"), ("source", source)] for source in (b"a", b"b")]
+    broker.send(Record("images", file, None, headers[n % 2]) for n, file in enumerate(files))
+    broker.send([Record("images", b"junk")])
+    assert "Left out 1" in run("export", tmp_path / "all", "--count", 2).stderr
+    saved = {path.name: path.read_bytes() for path in (tmp_path / "all").iterdir()}
+    assert saved == {"0-3.png": files[3], "0-4.png": files[4]}
+    run("export", tmp_path / "b", "--source", "b")
+    assert sorted(path.name for path in (tmp_path / "b").iterdir()) == ["0-1.png", "0-3.png"]
+    with pytest.raises(PoemflowError, match="not empty"):
+        run("export", tmp_path / "b")
+
+
+def test_forget_removes_a_bundles_keys(run, connection, explainer):
+    bundle, shared = explainer.bundle, SharedEntries(10)
+    with closing(RedisLink(connection, bundle.id, shared)):
+        shared.offer(bundle.entries()[:3])
+    assert run("forget").stdout == f"{bundle.id}  3 learned entries\n"
+    with pytest.raises(PoemflowError, match=f"it has {bundle.id}"):
+        run("forget", "*")
+    run("forget", bundle.folder)
+    assert run("forget").stdout == ""

@@ -1,0 +1,63 @@
+"""A short run of the fault harness; benchmarks/faults.py has the long one."""
+
+import time
+from contextlib import ExitStack, closing
+
+import pytest
+
+from benchmarks import faults
+from benchmarks.rig import answers, private_servers
+from poemflow.schemas.errors import PoemflowError
+from poemflow.transport.broker import Record
+from poemflow.transport.kafka.broker import KafkaBroker
+from scripts.servers import ServerError
+from tests.stack import unavailable
+from tests.waiting import eventually
+
+# A week of idleness, in three seconds.
+FORGETFUL = {
+    "transactional.id.expiration.ms": "3000",
+    "transaction.remove.expired.transaction.cleanup.interval.ms": "500",
+}
+
+
+@pytest.fixture(scope="module")
+def servers():
+    with ExitStack() as cleanup:
+        try:
+            started = cleanup.enter_context(private_servers(FORGETFUL))
+        except ServerError as error:
+            unavailable(str(error))
+        yield started
+
+
+def test_a_commit_after_a_long_idle_spell_is_made_good(servers):
+    broker = KafkaBroker(servers.connection("idle"))
+    broker.prepare(partitions=1)
+    broker.send([Record("images", b"a")])
+
+    def answer(idle_seconds):
+        with closing(broker.lane("explain", "w", 60)) as lane:
+            eventually(lambda: (batch := lane.poll(1, 0.2)) and batch.records)
+            time.sleep(idle_seconds)
+            lane.commit([Record("explanations", b'{"id":"a"}')])
+
+    with pytest.raises(PoemflowError, match="commit"):
+        answer(idle_seconds=4.5)
+    answer(idle_seconds=0)
+    assert answers(broker)[0] == {"a": 1}
+
+
+def test_nothing_is_lost_or_twice_under_faults(servers, bundle_path, sorted_digits):
+    some = [
+        "kill an explain worker",
+        "kill the monitor",
+        "wipe Redis",
+        "freeze an explain worker",
+        "kill an abele worker",
+        "restart the broker",
+        "kill the supervisor",
+        "add or remove a second serve",
+    ]
+    verdict = faults.run(bundle_path, sorted_digits[0], servers, images=6000, faults=some, seed=0)
+    assert verdict == faults.CLEAN, (servers.folder / "serve.log").read_text()

@@ -1,0 +1,123 @@
+"""The main job, through real processes, Kafka and Redis."""
+
+import json
+import struct
+import subprocess
+import zlib
+from collections import Counter
+
+import httpx
+import psutil
+import pytest
+
+from benchmarks.rig import answers, is_drained, is_running
+from poemflow.images.png import png_bytes
+from poemflow.schemas.connection import Connection
+from poemflow.schemas.errors import BadInput
+from poemflow.transport.broker import Record
+from tests.stack import require
+from tests.waiting import eventually
+
+
+def test_two_workers_answer_each_id_once_and_what_they_learn_outlives_them(
+    serve, bundle_path, connection, broker, client, sorted_digits, tmp_path
+):
+    require("kcat")
+    hits, misses = sorted_digits
+    images = [hits[n % len(hits)] for n in range(2000)] + list(misses[:20])
+    ids = [f"n{n}" for n in range(len(images))]
+    first = serve(bundle_path, connection, "--workers", 2).started()
+    client.publish(images, ids=ids)
+    (tmp_path / "one.png").write_bytes(png_bytes(hits[0]))
+    kcat = ["kcat", "-b", connection.kafka, "-t"]
+    send = [*kcat, f"{connection.prefix}.images", "-P", "-k", "key", "-H", "id=by-kcat"]
+    subprocess.run([*send, tmp_path / "one.png"], check=True)
+    eventually(lambda: is_drained(broker))
+
+    read = [*kcat, f"{connection.prefix}.explanations", "-C", "-e", "-q"]
+    lines = subprocess.run(read, check=True, capture_output=True).stdout.splitlines()
+    explanations = list(map(json.loads, lines))
+    assert Counter(e["id"] for e in explanations) == Counter([*ids, "by-kcat"])
+    assert all(e["rule"]["label"] == e["prediction"]["label"] for e in explanations)
+    status = eventually(lambda: (s := first.status()) and s.explained == len(lines) and s)
+    assert (status.images, status.hits) == (
+        len(lines),
+        sum(e["match"]["hit"] for e in explanations),
+    )
+    assert Counter(worker.role for worker in status.workers) == {"explain": 2, "abele": 1}
+    assert httpx.get(f"{first.url}/readyz").status_code == 200
+
+    def learned(image):
+        match = json.loads(client.ask(png_bytes(image)))["match"]
+        return match["hit"] and match["learned"]
+
+    eventually(lambda: all(map(learned, misses[:20])))
+    workers = first.workers()
+    assert not any("torch" in region.path for region in workers[0].memory_maps())
+    client.publish(images[:500], ids=[f"late{n}" for n in range(500)])
+    assert first.stop() == 0
+    assert not any(map(is_running, workers))
+    assert "WARNING" not in first.log
+
+    serve(bundle_path, connection, "--role", "explain", "--workers", 1).started()
+    assert all(map(learned, misses[:20]))
+    eventually(lambda: is_drained(broker))
+    explained, _ = answers(broker)
+    assert {explained[f"late{n}"] for n in range(500)} == {1}
+
+
+def declared_png(side):
+    """A legal header for a huge picture, and little else."""
+
+    def chunk(kind, body):
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
+
+    header = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    return (
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(bytes(10**7)))
+    )
+
+
+def test_input_past_a_limit_is_rejected_under_a_memory_cap(
+    serve, bundle_path, connection, broker, client, sorted_digits
+):
+    running = serve(bundle_path, connection, "--role", "explain", "--workers", 1).started()
+    good = png_bytes(sorted_digits[0][0])
+    client.ask(good)
+    (worker,) = running.workers()
+    cap = worker.memory_info().vms + (200 << 20)
+    worker.rlimit(psutil.RLIMIT_AS, (cap, cap))
+    with pytest.raises(BadInput, match="64 megapixels"):
+        client.ask(declared_png(20_000))
+    with pytest.raises(BadInput, match="64 KiB"):
+        client.ask(b'{"metadata": {"x": [' + b"[]," * 2_500_000 + b"[]]}}")
+    broker.send([Record("images", bytes(9 << 20), headers=[("id", b"huge")])])
+    eventually(lambda: "huge" in answers(broker)[1])
+    assert json.loads(client.ask(good))["match"]["hit"]
+    assert running.workers() == [worker]
+
+
+def test_without_kafka_one_process_serves_http(serve, bundle_path, sorted_digits):
+    running = serve(bundle_path, Connection()).started()
+    for image, is_hit in [(sorted_digits[0][0], True), (sorted_digits[1][0], False)]:
+        answer = httpx.post(f"{running.url}/v1/images", content=png_bytes(image), timeout=60).json()
+        assert (answer["match"]["hit"], bool(answer["rule"])) == (is_hit, True)
+    eventually(lambda: (status := running.status()) and status.explained == 2)
+    assert running.workers() == []
+    assert running.stop() == 0
+
+
+def test_images_are_answered_while_redis_is_down_from_the_start(
+    serve, bundle_path, connection, client, own_redis, sorted_digits
+):
+    own_redis.kill()
+    without = Connection(**dict(connection) | {"redis": f"redis://127.0.0.1:{own_redis.port}"})
+    running = serve(bundle_path, without, "--workers", 1).started()
+    hit, miss = (png_bytes(images[0]) for images in sorted_digits)
+    assert all(json.loads(client.ask(file))["rule"] for file in (hit, miss))
+    eventually(lambda: (status := running.status()) and "Redis" in str(status.troubles))
+    own_redis.start()
+    eventually(lambda: json.loads(client.ask(miss))["match"]["hit"])
+    eventually(lambda: not running.status().troubles)
