@@ -13,13 +13,20 @@ from poemflow.schemas.strictness import Options
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-def with_flags(options: type[Options], panel: str) -> Callable[[Command], Command]:
-    """Decorate a command that takes `**options`. A flag that is not given arrives as None."""
+def with_flags(
+    options: type[Options], panel: str, variables: bool = False
+) -> Callable[[Command], Command]:
+    """Decorate a command that takes `**options`. A flag that is not given arrives as None.
+
+    With `variables`, each flag is also read from POEMFLOW_<NAME>.
+    """
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
         named = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        flags = [_flag(name, field, panel) for name, field in options.model_fields.items()]
+        flags = [
+            _flag(name, field, panel, variables) for name, field in options.model_fields.items()
+        ]
         command.__signature__ = signature.replace(parameters=named + flags)  # type: ignore[attr-defined]
         command.__annotations__ |= {flag.name: flag.annotation for flag in flags}
         return command
@@ -27,13 +34,15 @@ def with_flags(options: type[Options], panel: str) -> Callable[[Command], Comman
     return decorate
 
 
-def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
+def _flag(name: str, field: FieldInfo, panel: str, variables: bool) -> inspect.Parameter:
     kind, choices = _typed_as(field.annotation)
     is_plain = isinstance(field.default, str | int | float)
+    listed = f" ({', '.join(choices)})" if choices else ""
     option = typer.Option(
-        help=" ".join(filter(None, [field.description, choices and f"({', '.join(choices)})"])),
+        help=(field.description or "") + listed,
         metavar=field.title or ("CHOICE" if choices else None),
         show_default=str(field.default).lower() if is_plain else False,
+        envvar=f"POEMFLOW_{name.upper()}" if variables else None,
         rich_help_panel=panel,
     )
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]

@@ -1,6 +1,5 @@
 """The names of the model's classes, in the order of its outputs."""
 
-import json
 import os
 import re
 from collections import Counter
@@ -8,28 +7,29 @@ from pathlib import Path
 from typing import Any
 
 from poemflow.images.labels import Labels
-from poemflow.images.tables import Row, is_class_heading, read_text, split_rows, whole_number
+from poemflow.images.tables import Row, in_counted_order, is_class_heading, read_rows, whole_number
 from poemflow.schemas.errors import PoemflowError
 
 _FILE_NAME = re.compile(r"[^,]*\.(txt|csv|tsv|json|names)", re.IGNORECASE)
-_NUMBER_THEN_NAME = re.compile(r"(\d+)(?:\s*[:.=]\s*|\s+)(\S.*)")
+_NUMBER_THEN_NAME = re.compile(r"(\d+)(?:\s*[:.=]\s*|\s+)(\D.*)")
 
 
 def settle_classes(
     given: Any, own: list[str] | None, labels: Labels | None, count: int
 ) -> list[str]:
-    """Take the names given, else the model's own, else the labels' in sorted order, else 0, 1, ..."""
+    """Take the names given, else the model's own, else the labels' in sorted order, else 0, 1..."""
     positions = [str(index) for index in range(count)]
     if given is not None:
         return read_classes(given, count)
     if own and own != positions and len(own) == count:
         return own
-    if labels and len(distinct := set(labels.names)) == count:
-        numbers = {whole_number(name) for name in distinct}
-        if labels.from_folders or None in numbers:
-            return sorted(distinct)
-        if len(numbers) == count:
-            return [str(number) for number in sorted(filter(lambda n: n is not None, numbers))]
+    if labels:
+        names = set(labels.names)
+        numbers = {number for name in names if (number := whole_number(name)) is not None}
+        # Folders sort as text even where they are numbers, as in torchvision and Keras.
+        are_numbers = len(numbers) == len(names) and not labels.from_folders
+        if len(names) == count:
+            return [str(number) for number in sorted(numbers)] if are_numbers else sorted(names)
     return positions
 
 
@@ -38,12 +38,11 @@ def read_classes(source: Any, count: int) -> list[str]:
     where = "--classes"
     if not isinstance(source, str | os.PathLike):
         names = [str(name) for name in source]
-    elif isinstance(source, str) and not (os.path.isfile(source) or _FILE_NAME.fullmatch(source)):  # noqa: PTH113 (Path raises for a long list of names)
+    elif isinstance(source, str) and not _is_path(source):
         names = [name.strip() for name in source.split(",")]
     else:
-        where, text = os.fspath(source), read_text(Path(source))
-        is_json = text.lstrip().startswith(("[", "{"))
-        names = _from_json(text, where) if is_json else _from_rows(split_rows(text), count, where)
+        where = os.fspath(source)
+        names = _from_rows(read_rows(Path(where), count), count, where)
     if len(names) != count:
         ends = f", from {names[0]!r} to {names[-1]!r}" if len(names) > 1 else ""
         raise PoemflowError(
@@ -51,53 +50,41 @@ def read_classes(source: Any, count: int) -> list[str]:
         )
     name, uses = Counter(names).most_common(1)[0]
     if uses > 1 or not all(names):
-        raise PoemflowError(
-            f"each class needs a name of its own, but {where} has {name if uses > 1 else ''!r}"
-            + (" twice" if uses > 1 else "")
-        )
+        fault = f"{name!r} twice" if all(names) else "an empty one"
+        raise PoemflowError(f"each class needs a name of its own, but {where} has {fault}")
     return names
 
 
-def _from_json(text: str, where: str) -> list[str]:
-    try:
-        content = json.loads(text)
-    except ValueError as error:
-        raise PoemflowError(f"{where} is not valid JSON: {error}") from None
-    if isinstance(content, dict):
-        content = content.get("id2label", content)  # a Hugging Face model's config.json
-    names = content if isinstance(content, list) else _numbered([*map(list, content.items())])
-    if names is None or any(isinstance(name, list | dict) for name in names):
-        raise PoemflowError(f"{where} is no list of names, and maps no positions to names")
-    return [str(name) for name in names]
+def _is_path(text: str) -> bool:
+    # Path.is_file raises for a list of names that is too long to be a path.
+    return bool(_FILE_NAME.fullmatch(text)) or os.path.isfile(text)  # noqa: PTH113
 
 
 def _from_rows(rows: list[Row], count: int, where: str) -> list[str]:
-    table = [row.cells for row in rows]
-    if len(table) == 1:
-        return table[0]
-    surplus = len(table) - count
-    if surplus > 0 and any(map(is_class_heading, table[surplus - 1])):
-        heading, table = table[surplus - 1], table[surplus:]
-        named = [column for column, cell in enumerate(heading) if is_class_heading(cell)]
-        if len(heading) > 2 and len(named) == 1:
-            table = [[cells[0], cells[named[0]]] for cells in table]
-    if all(len(cells) == 1 for cells in table):
-        pairs = [_NUMBER_THEN_NAME.fullmatch(cells[0]) for cells in table]
-        numbered = all(pairs) and _numbered([list(pair.groups()) for pair in pairs if pair])
-        return numbered or [cells[0] for cells in table]
-    if names := _numbered(table):
-        return names
-    raise PoemflowError(
-        f"{where} has several columns; write one name a line, in quotes if it holds a comma, or "
-        f"number the names from 0 to {count - 1}"
-    )
+    heading: list[str] = []
+    if len(rows) > count and any(map(is_class_heading, rows[-count - 1].cells)):
+        heading, rows = rows[-count - 1].cells, rows[-count:]
+    elif len(rows) == count and any(map(is_class_heading, rows[0].cells)):
+        raise PoemflowError(
+            f"{where} begins with a heading, which leaves {count - 1} names for {count} classes; "
+            "if that is a class's name, write `name` above it"
+        )
+    counter, rows = in_counted_order(_split_off_numbers(rows))
+    columns = [column for column in range(len(rows[0].cells)) if column != counter]
+    if len(columns) > 1 and heading:
+        columns = [column for column in columns if is_class_heading(heading[column])] or columns
+    if len(columns) > 1 and all(all(row.cells) for row in rows):
+        raise PoemflowError(
+            f"{where} has several columns; give {count} names, alone or beside the numbers 0 to "
+            f"{count - 1}, and put one that holds a comma in quotes"
+        )
+    # Rows of uneven width are names with commas in them, as ImageNet's are.
+    return [", ".join(filter(None, (row.cells[column] for column in columns))) for row in rows]
 
 
-def _numbered(table: list[list[Any]]) -> list[Any] | None:
-    """For two columns of which one counts from 0 or 1, return the other in that order."""
-    for column in (0, 1) if all(len(cells) == 2 for cells in table) else ():
-        names = {whole_number(str(cells[column])): cells[1 - column] for cells in table}
-        for first in (0, 1):
-            if names.keys() == set(numbers := range(first, first + len(table))):
-                return [names[number] for number in numbers]
-    return None
+def _split_off_numbers(rows: list[Row]) -> list[Row]:
+    """Read `0 cat` or `0: cat` as two columns, but leave `1 euro` and `2 euro` whole."""
+    matches = [_NUMBER_THEN_NAME.fullmatch(row.cells[0]) for row in rows if len(row.cells) == 1]
+    split = [Row(0, list(match.groups())) for match in matches if match]
+    is_list = len({row.cells[1] for row in split}) == len(rows)
+    return split if is_list and in_counted_order(split)[0] is not None else rows

@@ -1,33 +1,42 @@
 """A labels file: one label a line in the images' order, or a table that names each file."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from poemflow.images.folders import EXTENSIONS
-from poemflow.images.tables import Row, is_class_heading, read_text, split_rows, whole_number
+from poemflow.images.tables import Row, in_counted_order, is_class_heading, read_rows, whole_number
 from poemflow.schemas.errors import PoemflowError
 
 _EXTENSION = "(?:" + "|".join(map(re.escape, EXTENSIONS)) + ")"
 _ENDS_IN_EXTENSION = re.compile(f"{_EXTENSION}$", re.IGNORECASE)
-_FILE_THEN_SPACE = re.compile(rf"^([^\t;,|\n]*{_EXTENSION}) +(?=[^\s;,|])", re.I | re.MULTILINE)
+_FILE_THEN_LABEL = re.compile(rf"(.*{_EXTENSION})\s+(.+)", re.IGNORECASE)
 _TITLE_ROWS = 10
 
 
 def read_label_table(path: Path, ids: list[str]) -> list[str]:
-    rows = split_rows(_FILE_THEN_SPACE.sub("\\1\t", read_text(path)))
-    if not rows:
-        raise PoemflowError(f"{path} is empty")
-    key = _key_column(rows, ids)
-    column, rows = _label_column(path, rows, key)
-    if key is None:
-        rows = _without_heading(path, rows, column, len(ids))
-        if blank := [row for row in rows if not row.cells[column]]:
-            raise PoemflowError(f"line {blank[0].line} of {path} has no label")
-        return [row.cells[column] for row in rows]
-    pairs = [(row.cells[key], row.cells[column]) for row in rows if row.cells[column]]
-    return labels_by_file(pairs, ids, str(path))
+    rows = _split_at_spaces(read_rows(path, len(ids)))
+    if (key := _key_column(rows, ids)) is not None:
+        column = _label_column(path, rows, key)
+        pairs = [(row.cells[key], row.cells[column]) for row in rows if row.cells[column]]
+        return labels_by_file(pairs, ids, str(path))
+
+    surplus = len(rows) - len(ids)
+    if not 0 <= surplus <= _TITLE_ROWS:
+        raise PoemflowError(f"{path} has {len(rows):,} rows, for {len(ids):,} images")
+    above, body = rows[:surplus], rows[surplus:]
+    counter, body = in_counted_order(body)
+    column = _label_column(path, above + body, counter)
+    labels = [row.cells[column] for row in body]
+    for row in above:  # a title or a heading, unless it looks like one more label
+        cell = row.cells[column]
+        if all(row.cells) and (cell in labels or whole_number(cell) is not None):
+            raise PoemflowError(f"{path} has {len(rows):,} rows, for {len(ids):,} images")
+    if "" in labels:
+        raise PoemflowError(f"line {body[labels.index('')].line} of {path} has no label")
+    return labels
 
 
 def labels_by_file(pairs: list[tuple[str, str]], ids: list[str], where: str) -> list[str]:
@@ -50,65 +59,53 @@ def labels_by_file(pairs: list[tuple[str, str]], ids: list[str], where: str) -> 
 
 
 def _endings(path: str) -> Iterator[str]:
-    """Longest first: a/b.png, a/b, b.png, b. For FILE#ROW, the row comes last."""
-    parts = re.split(r"[/\\]", path)
+    """Longest first: a/b.png, a/b, b.png, b."""
+    parts = unicodedata.normalize("NFC", path).replace("\\", "/").split("/")
     for start in range(len(parts)):
         yield (ending := "/".join(parts[start:]))
         if (bare := _ENDS_IN_EXTENSION.sub("", ending)) != ending:
             yield bare
-    if (row := path.rpartition("#")[2]) != path and row.isdigit():
-        yield row
+
+
+def _stem(path: str) -> str:
+    *_, shortest = _endings(path)
+    return shortest
+
+
+def _split_at_spaces(rows: list[Row]) -> list[Row]:
+    """Read the `file.jpg label` lines of Caffe and ImageNet as two columns."""
+    if len(rows[0].cells) > 1 or not _FILE_THEN_LABEL.fullmatch(rows[-1].cells[0]):
+        return rows
+    matches = [(row.line, _FILE_THEN_LABEL.fullmatch(row.cells[0])) for row in rows]
+    return [Row(line, list(match.groups())) for line, match in matches if match]
 
 
 def _key_column(rows: list[Row], ids: list[str]) -> int | None:
     """The column that names the images, if one does."""
-    width = len(rows[0].cells)
-    if width == 1:
+    columns = list(zip(*(row.cells for row in rows), strict=True))
+    if len(columns) == 1 or ids[0].isdigit():  # an id that is a position names nothing
         return None
-    wanted = {_shortest_ending(image) for image in ids}
-    found = [
-        len(wanted & {_shortest_ending(row.cells[column]) for row in rows})
-        for column in range(width)
-    ]
+    stems = set(map(_stem, ids))
+    found = [len(stems.intersection(map(_stem, cells))) for cells in columns]
     best = found.index(max(found))
-    # Numbers that miss some of an array's rows count from 1, or are no row numbers at all.
-    are_rows = not any(map(_ENDS_IN_EXTENSION.search, ids))
-    names_files = any(_ENDS_IN_EXTENSION.search(row.cells[best]) for row in rows)
-    if are_rows:
-        return best if found[best] == len(ids) else None
-    return best if names_files or found[best] > len(wanted) / 2 else None
+    if found[best] > len(stems) / 2:
+        return best
+    if _ENDS_IN_EXTENSION.search(ids[0]):  # the table names files, but others than these
+        return next((at for at, c in enumerate(columns) if _ENDS_IN_EXTENSION.search(c[-1])), None)
+    return None
 
 
-def _shortest_ending(path: str) -> str:
-    return _ENDS_IN_EXTENSION.sub("", re.split(r"[/\\]|#(?=\d+$)", path)[-1])
-
-
-def _label_column(path: Path, rows: list[Row], key: int | None) -> tuple[int, list[Row]]:
-    """Return the column of labels, and the rows below its heading if that was what told."""
-    columns = [column for column in range(len(rows[0].cells)) if column != key]
-    if len(columns) > 1:  # ids, of which no two are alike, are no labels
-        repeating = [c for c in columns if len({row.cells[c] for row in rows}) < 0.9 * len(rows)]
-        columns = repeating or columns
+def _label_column(path: Path, rows: list[Row], taken: int | None) -> int:
+    columns = [column for column in range(len(rows[0].cells)) if column != taken]
     if len(columns) == 1:
-        return columns[0], rows
-    for position, row in enumerate(rows[:_TITLE_ROWS]):
+        return columns[0]
+    for row in rows[:_TITLE_ROWS]:
         headed = [column for column in columns if is_class_heading(row.cells[column])]
         plain = [column for column in headed if row.cells[column].lower() == "label"]
         if len(chosen := plain or headed) == 1:
-            return chosen[0], rows[position + 1 :]
+            return chosen[0]
+    # Ids, of which no two are alike, are no labels.
+    repeating = [at for at in columns if len({row.cells[at] for row in rows}) < len(rows)]
+    if len(repeating) == 1:
+        return repeating[0]
     raise PoemflowError(f"{path} has several columns; write `label` above the one with the labels")
-
-
-def _without_heading(path: Path, rows: list[Row], column: int, count: int) -> list[Row]:
-    """Surplus rows at the top are a title or a heading, unless they look like labels."""
-    surplus = len(rows) - count
-    if 0 <= surplus <= _TITLE_ROWS:
-        labels = {row.cells[column] for row in rows[surplus:]}
-        if not any(_is_labelled(row, column, labels) for row in rows[:surplus]):
-            return rows[surplus:]
-    raise PoemflowError(f"{path} has {len(rows):,} rows, for {count:,} images")
-
-
-def _is_labelled(row: Row, column: int, labels: set[str]) -> bool:
-    cell = row.cells[column]
-    return all(row.cells) and (cell in labels or whole_number(cell) is not None)

@@ -1,6 +1,7 @@
 """The true label of each image: from an array, a table or the folders that hold the images."""
 
 import os
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,7 +76,7 @@ def read_labels(source: Any, images: ImageSet, classes: Sequence[str]) -> Ints |
 
 def _loosely(name: str) -> str:
     number = whole_number(name)
-    return name.casefold() if number is None else str(number)
+    return unicodedata.normalize("NFC", name).casefold() if number is None else str(number)
 
 
 def _from_array(array: np.ndarray, count: int, subject: str) -> list[str]:

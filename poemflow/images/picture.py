@@ -47,7 +47,7 @@ def picture_of(image: ArrayLike | Image.Image, geometry: Geometry) -> Picture:
     array = np.asarray(image)
     _check_shape(array, geometry)
     array = np.atleast_3d(as_eight_bit(array, white_level(array)))
-    digest = sha256(array).hexdigest()
+    digest = sha256(array.data).hexdigest()
     if array.shape == geometry.shape and not geometry.crop_from:
         return _unchanged(array, digest)
     image = Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)

@@ -20,6 +20,10 @@ _RETRY = urllib3.Retry(total=1, allowed_methods=None, respect_retry_after_header
 _UNAVAILABLE = {401, 403, 404, 408, 429, 502, 503, 504}
 
 
+class ServerError(PoemflowError):
+    """The server is there, but the model failed on this input."""
+
+
 @dataclass(frozen=True)
 class RemoteModel:
     url: str  # without credentials, so that messages may show it
@@ -76,8 +80,8 @@ class RemoteModel:
             cause = getattr(error, "reason", error)
             raise ModelUnavailable(f"{self.url} cannot be reached: {cause}") from None
         if response.status != 200:
-            failure = ModelUnavailable if response.status in _UNAVAILABLE else PoemflowError
-            said = " ".join(response.data[:300].decode(errors="replace").split())
+            failure = ModelUnavailable if response.status in _UNAVAILABLE else ServerError
+            said = response.data[-300:].decode(errors="replace").strip().rpartition("\n")[2]
             raise failure(f"{self.url} answered {response.status}: {said}")
         try:
             return from_json(response.data)

@@ -32,7 +32,7 @@ class Agreement:
         return float((right - by_chance) / room), float(error / room)
 
     def better_order(self) -> Ints | None:
-        """For each of the model's outputs, the class that it seems to mean, if clearly not its own."""
+        """The class that each of the model's outputs seems to mean, if that is clearly another."""
         staying = 0.5 * np.eye(len(self.confusion), dtype=np.float32)  # settles ties
         _, meant = linear_sum_assignment((self.confusion + staying).T, maximize=True)
         moved = np.flatnonzero(meant != np.arange(len(meant)))

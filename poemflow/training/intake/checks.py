@@ -16,7 +16,7 @@ from poemflow.training.intake.feeding import pixel_scaling
 _NEAR_CHANCE = 0.1  # Cohen's kappa
 _POOR = 0.6  # below it, other ways of feeding the model are tried
 _CLEARLY_BETTER = 0.2
-_SCALINGS = {
+_SCALINGS: dict[str, dict[str, object]] = {
     "--pixels 0-1": {"pixels": "0-1"},
     "--pixels 0-255": {"pixels": "0-255"},
     "--pixels imagenet": {"pixels": "imagenet"},

@@ -26,9 +26,7 @@ def settle_feeding(
     signature = source.signature
     if signature.dtype not in DATATYPES:
         raise PoemflowError(f"the model takes {signature.dtype}, not floats or uint8")
-    batch, *declared = signature.shape or [None]
-    if signature.shape is None:
-        declared = [None] if options.layout == "flat" else [None] * 3
+    batch, *declared = signature.shape or (None,) * (2 if options.layout == "flat" else 4)
     channels_first = _is_channels_first(declared, options, source)
 
     if len(declared) == 1:

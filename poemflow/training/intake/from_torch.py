@@ -11,11 +11,10 @@ from poemflow.training.export import to_onnx
 from poemflow.training.intake.source import Signature, Source
 
 
-def load(path: Path) -> torch.export.ExportedProgram:
-    return torch.export.load(path)
-
-
 def source(model: Any) -> Source:
+    """Take a module, an exported program, or the path of a .pt2 file, which is unpickled."""
+    if isinstance(model, Path):
+        model = torch.export.load(model)
     if isinstance(model, torch.export.ExportedProgram):
         signature, module = _program_signature(model), model.module()
     else:

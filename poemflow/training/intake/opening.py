@@ -10,7 +10,7 @@ from poemflow.models.model import is_url
 from poemflow.models.remote import DATATYPES, RemoteModel
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.model import ModelOptions
-from poemflow.training.intake import from_onnx, from_sklearn, from_torch
+from poemflow.training.intake import from_onnx, from_sklearn
 from poemflow.training.intake.source import Signature, Source
 
 _KINDS = (
@@ -26,7 +26,7 @@ def open_source(model: Any, options: ModelOptions, threads: int, device: str) ->
     if isinstance(model, str | os.PathLike):
         return _file(Path(model), options, threads, device)
     if hasattr(model, "state_dict"):
-        return from_torch.source(model)
+        return _torch(model)
     if hasattr(model, "get_params"):
         return from_sklearn.source(model)
     if callable(model) and not isinstance(model, type):
@@ -45,7 +45,7 @@ def _file(path: Path, options: ModelOptions, threads: int, device: str) -> Sourc
             case ".onnx":
                 return from_onnx.source(path, options.output_name, threads, device)
             case ".pt2":
-                return from_torch.source(from_torch.load(path))
+                return _torch(path)
             case ".skops" | ".joblib" | ".pkl" | ".pickle":
                 return from_sklearn.source(from_sklearn.load(path))
     except PoemflowError:
@@ -58,6 +58,12 @@ def _file(path: Path, options: ModelOptions, threads: int, device: str) -> Sourc
             "name that as package.module:name, or save a .pt2 file with torch.export"
         )
     raise PoemflowError(f"{path} is of no known kind; a model is {_KINDS}")
+
+
+def _torch(model: Any) -> Source:
+    from poemflow.training.intake import from_torch  # torch takes seconds to import
+
+    return from_torch.source(model)
 
 
 def _remote(url: str, output_name: str | None) -> Source:
