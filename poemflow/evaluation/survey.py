@@ -1,4 +1,4 @@
-"""What one model call for each image can tell: hits, misses, reconstruction and the second opinion."""
+"""What one model call an image can tell: hits, misses, reconstruction, the second opinion."""
 
 from collections import Counter
 from itertools import count, takewhile

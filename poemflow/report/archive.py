@@ -1,28 +1,56 @@
-"""Reads explanations back from JSON Lines."""
+"""Reads explanations back from a file of JSON Lines, of any size."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
+import rich.progress
 from pydantic import ValidationError
+from rich.console import Console
 
+from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Explanation
 from poemflow.schemas.strictness import describe
 
 VERSION = Explanation.model_fields["version"].default
+NAMED_LINES = 5
 
 
-def read_explanations(
-    lines: Iterable[str], on_bad_line: Callable[[int, str], None]
-) -> Iterator[Explanation]:
-    """A bad line, such as the cut last one of a growing file, costs only itself."""
-    for number, line in enumerate(lines, start=1):
+def read_explanations(file: Path, ids: Collection[str], console: Console) -> Iterator[Explanation]:
+    """Those with one of `ids`, or all. A bad line, such as a cut last one, costs only itself."""
+    bad_lines, absent = 0, dict.fromkeys(ids)
+    for number, line in enumerate(_lines(file, console), start=1):
         if line.isspace():
             continue
-        try:
-            explanation = Explanation.model_validate_json(line)
-        except ValidationError as error:
-            on_bad_line(number, describe(error))
-            continue
-        if explanation.version > VERSION:
-            on_bad_line(number, f"version {explanation.version} needs a newer poemflow")
-        else:
-            yield explanation
+        parsed = _parse(line)
+        if isinstance(parsed, str):
+            bad_lines += 1
+            if bad_lines <= NAMED_LINES:
+                console.print(f"{file}:{number} is left out: {parsed}")
+        elif not ids or parsed.id in ids:
+            absent.pop(parsed.id, None)
+            yield parsed
+    if bad_lines > NAMED_LINES:
+        console.print(f"{bad_lines:,} lines are left out in all.")
+    if len(absent) < len(ids):  # if all are absent, that is the caller's error to give
+        for name in absent:
+            console.print(f"No explanation has the id {name!r}.")
+
+
+def _parse(line: str) -> Explanation | str:
+    """Return the explanation, or what is wrong with the line."""
+    try:
+        explanation = Explanation.model_validate_json(line)
+    except ValidationError as error:
+        return describe(error)
+    if explanation.version > VERSION:
+        return f"version {explanation.version} needs a newer poemflow"
+    return explanation
+
+
+def _lines(file: Path, console: Console) -> Iterator[str]:
+    bar = rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal)
+    try:
+        with bar, bar.open(file, encoding="utf-8-sig", description="Reading") as lines:
+            yield from lines
+    except UnicodeDecodeError:
+        raise PoemflowError(f"{file} is not UTF-8 text; unpack it, or save it as UTF-8") from None

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from poemflow.schemas.evaluation import Figures
 
+SHARE, NUMBER, COUNT = ".1%", "z.2f", ",.0f"
+
 
 @dataclass(frozen=True)
 class Term:
@@ -14,10 +16,12 @@ class Term:
 
     def text(self, figures: Figures) -> str:
         value = getattr(figures, self.field)
-        return "–" if value is None else format(value, self.format)
+        if value is None:
+            return "–"
+        if self.format == SHARE and value < 1:
+            value = min(value, 0.999)  # one failure must not be rounded away
+        return format(value, self.format)
 
-
-SHARE, NUMBER, COUNT = ".1%", "z.2f", ",.0f"
 
 _GROUPS = {
     "Matching": [
@@ -28,7 +32,7 @@ _GROUPS = {
     ],
     "Rules": [
         ("explained", "Images explained", COUNT, "Behind the figures of rules and examples"),
-        ("rule_holds", "Rule holds", SHARE, "The image meets its rule, and has its label"),
+        ("rule_holds", "Rule holds", SHARE, "For the image that it explains"),
         ("rule_precision", "Rule precision", SHARE, "Other images under a rule with its label"),
         ("rule_median_images_covered", "Images covered", COUNT, "By the median rule"),
     ],
@@ -44,10 +48,10 @@ _GROUPS = {
     ],
     "Maps": [
         ("mapped", "Images tested", COUNT, "Behind the figures of maps and stability"),
-        ("saliency_score", "Saliency", NUMBER, "Insertion area minus deletion area; 1 at most"),
+        ("saliency_score", "Saliency", NUMBER, "Insertion area minus deletion area"),
         ("exemplar_difference_score", "Exemplar difference", NUMBER, "The same, for that map"),
-        ("brightness_score", "Brightness", NUMBER, "A baseline that knows nothing of the model"),
-        ("random_score", "Random", NUMBER, "A baseline that knows nothing at all"),
+        ("brightness_score", "Brightness", NUMBER, "A baseline: bright pixels first"),
+        ("random_score", "Random", NUMBER, "A baseline: pixels in any order"),
     ],
     "Under slight noise": [
         ("label_stability", "Same label", SHARE, "The model's own answer stays"),

@@ -16,7 +16,7 @@ from poemflow.schemas.explanation import PixelMap
 RED = (255, 72, 40)
 GREEN = (110, 245, 200)
 OPACITIES = 32
-LONGEST_SIDE = 160  # a layer is never drawn larger
+LONGEST_SIDE = 200  # a layer is never drawn larger
 
 
 @dataclass(frozen=True)

@@ -61,12 +61,13 @@ def _pictures(explanation: Explanation) -> dict[str, Any]:
         "difference": difference and overlay_of(map_values(difference)),
     }
     if explanation.input.image is None:
-        return maps | {"coarse": False, "backdrop": None, "changes": [], "properties": {}}
+        return maps | dict.fromkeys(["coarse", "wide", "backdrop", "changes", "properties"], ())
     pixels = decode_png(explanation.input.image)
     votes = explanation.properties.votes if explanation.properties else []
     properties = property_pictures(pixels, [vote.property for vote in votes])
     return maps | {
         "coarse": max(pixels.shape[:2]) <= COARSE_SIDE,
+        "wide": pixels.shape[1] > 1.2 * pixels.shape[0],
         "backdrop": backdrop_of(pixels),
         "changes": [
             overlay_of(change_between(pixels, decode_png(counter.image)))

@@ -6,8 +6,6 @@ import typer
 
 from poemflow.schemas.errors import PoemflowError
 
-NAMED_LINES = 5
-
 
 def show(
     file: Annotated[
@@ -20,7 +18,6 @@ def show(
     skip: Annotated[int, typer.Option(min=0, help="Pass over this many explanations first.")] = 0,
 ) -> None:
     """Write saved explanations as an HTML page. Needs no bundle and no model."""
-    import rich.progress
     from rich.console import Console
 
     from poemflow.report.archive import read_explanations
@@ -29,33 +26,10 @@ def show(
     if report.exists() and report.samefile(file):
         raise PoemflowError(f"the report would overwrite {file}; give it another name")
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    bad_lines = 0
-
-    def note_bad_line(number: int, problem: str) -> None:
-        nonlocal bad_lines
-        bad_lines += 1
-        if bad_lines <= NAMED_LINES:
-            console.print(f"{file}:{number} is not an explanation: {problem}")
-
-    try:
-        with rich.progress.open(
-            file,
-            encoding="utf-8-sig",
-            description="Reading",
-            console=console,
-            transient=True,
-            disable=not console.is_terminal,
-        ) as lines:
-            found = read_explanations(lines, note_bad_line)
-            wanted = islice((e for e in found if not ids or e.id in ids), skip, None)
-            first = next(wanted, None)
-            if first is None:
-                raise PoemflowError(_nothing_to_show(file, ids, skip))
-            shown, total = write_report(chain([first], wanted), report, title=file.name)
-    except UnicodeDecodeError:
-        raise PoemflowError(f"{file} is not UTF-8 text; unpack it, or save it as UTF-8") from None
-    if bad_lines:
-        console.print(f"Lines left out: {bad_lines:,}")
+    wanted = islice(read_explanations(file, set(ids or ()), console), skip, None)
+    if (first := next(wanted, None)) is None:
+        raise PoemflowError(_nothing_to_show(file, ids, skip))
+    shown, total = write_report(chain([first], wanted), report, title=file.name)
     more = f"; --skip {skip + shown} shows the next" if shown < total else ""
     console.print(f"Wrote {report} with {shown:,} of {total:,} explanations{more}")
 

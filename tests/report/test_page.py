@@ -1,0 +1,15 @@
+import pytest
+
+from poemflow.report import page
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "shown"), [("MAX_CARDS", 2, 2), ("MAX_CHARACTERS", 9, 1)]
+)
+def test_a_full_page_says_what_it_left_out(explanation, tmp_path, monkeypatch, limit, value, shown):
+    monkeypatch.setattr(page, limit, value)
+
+    assert page.write_report(iter([explanation] * 5), tmp_path / "page.html") == (shown, 5)
+    html = (tmp_path / "page.html").read_text()
+    assert html.count("<article") == shown
+    assert f"The first {shown} of 5 explanations" in html

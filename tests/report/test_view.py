@@ -1,0 +1,146 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import poemflow
+from poemflow.images.png import encode_png
+from poemflow.report.templating import percent
+from poemflow.schemas.explanation import Explanation
+
+pytest_plugins = ["tests.browser"]
+
+MARKUP = '"><img src=x onerror="document.title=1"><b id="injected">{{ 6 * 7 }}'
+
+
+def changed(explanation, **fields):
+    return Explanation.model_validate(explanation.model_dump() | fields)
+
+
+def with_pictures(explanation, image, counter, signed_map):
+    published = {"image": encode_png(signed_map[..., None]), "scale": 0.5}
+    return changed(
+        explanation,
+        input=explanation.input.model_dump() | {"image": encode_png(image)},
+        exemplars=[{"image": encode_png(image)}] * 5,
+        counterexemplars=[{"image": encode_png(counter), "label": "x", "conditions": []}] * 3,
+        saliency=published,
+        exemplar_difference=published,
+    )
+
+
+def top_against_bottom(explanation, shape=(28, 28, 1)):
+    """The top speaks for the label, and the counterexemplars darken it; the bottom is opposite."""
+    is_top = np.indices(shape)[0] < shape[0] // 2
+    image, counter = np.full(shape, 90, np.uint8), np.where(is_top, 40, 140).astype(np.uint8)
+    return with_pictures(explanation, image, counter, np.where(is_top, 255, 1)[..., 0].astype("u1"))
+
+
+def halves(locator):
+    """The middles of the top and the bottom half, as Chromium draws them."""
+    drawn = np.asarray(Image.open(io.BytesIO(locator.screenshot())).convert("RGB")).astype(int)
+    eighth = len(drawn) // 8
+    return drawn[eighth : 3 * eighth, 8:-8], drawn[5 * eighth : 7 * eighth, 8:-8]
+
+
+def visit(page, explanation, tmp_path):
+    poemflow.show(explanation).save(tmp_path / "view.html")
+    page.goto((tmp_path / "view.html").as_uri())
+
+
+def test_every_part_of_an_explanation_is_shown(page, explanation, tmp_path):
+    visit(page, explanation, tmp_path)
+
+    text = page.inner_text("article")
+    assert explanation.summary in text
+    assert f"of the {explanation.rule.support} reference images" in text
+    assert f"Red: speaks for {explanation.prediction.label}" in text
+    assert page.get_by_alt_text("An exemplar of").count() == len(explanation.exemplars)
+    assert page.get_by_label("What changed").count() == len(explanation.counterexemplars)
+    votes = page.locator(".pf-votes figure:has(img)").all_inner_texts()
+    for shown, vote in zip(votes, explanation.properties.votes, strict=True):
+        assert shown.endswith(f"votes {vote.label}\n{vote.weight:.2f}\n{vote.found}")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+
+
+@pytest.mark.parametrize("picture", ["sway the model", "differs from its", "What changed"])
+def test_positive_is_solid_red_and_negative_is_striped_green(page, explanation, tmp_path, picture):
+    visit(page, top_against_bottom(explanation), tmp_path)
+
+    top, bottom = halves(page.get_by_label(picture).first)
+    assert (top == (255, 72, 40)).all()
+    assert (bottom[..., 1] > bottom[..., 0]).all()
+    assert np.ptp(bottom.mean(axis=-1)) > 80  # the stripes need no sense of colour
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 1), (224, 224, 3), (32, 256, 1)])
+def test_any_shape_keeps_its_proportions_and_fits_a_phone(page, explanation, tmp_path, shape):
+    page.set_viewport_size({"width": 380, "height": 800})
+    visit(page, top_against_bottom(explanation, shape), tmp_path)
+
+    box = page.get_by_alt_text("as the model saw it").bounding_box()
+    assert box["width"] / box["height"] == pytest.approx(shape[1] / shape[0], rel=0.03)
+    assert max(box["width"], box["height"]) >= 140
+    assert page.eval_on_selector("article", "card => card.scrollWidth <= card.clientWidth")
+
+
+def test_users_text_stays_text(page, explanation, tmp_path):
+    def marked(value):
+        if isinstance(value, dict):
+            return {key: v if key == "image" else marked(v) for key, v in value.items()}
+        if isinstance(value, list):
+            return list(map(marked, value))
+        return MARKUP if isinstance(value, str) else value
+
+    notes = [{"code": "", "part": "", "message": ""}]
+    fields = marked(changed(explanation, source="", notes=notes).model_dump())
+    visit(page, fields | {"metadata": {MARKUP: MARKUP}}, tmp_path)
+
+    assert page.locator("#injected, [onerror]").count() == 0
+    assert f"Red: speaks for {MARKUP}" in page.inner_text("article")
+    assert page.get_by_alt_text(f"An exemplar of {MARKUP}").count() == len(explanation.exemplars)
+
+
+def test_a_notebook_gets_a_styled_card_that_leaves_the_rest_alone(page, explanation):
+    page.set_content("<h2>Mine</h2>" + poemflow.show(explanation)._repr_html_())
+
+    sizes = page.eval_on_selector_all("h2", "all => all.map(h => getComputedStyle(h).fontSize)")
+    assert sizes == ["24px", "30px"]
+
+
+def test_missing_parts_leave_their_notes_and_no_empty_headings(explanation):
+    bare = changed(
+        explanation,
+        **dict.fromkeys(["rule", "saliency", "exemplar_difference", "properties"]),
+        exemplars=[],
+        counterexemplars=[],
+        notes=[{"code": "max_wait", "part": "rule", "message": "It waited too long."}],
+    )
+    html = poemflow.show(bare)._repr_html_()
+    assert "<b>Rule:</b> It waited too long." in html
+    assert "<h3>" not in html
+
+
+def test_an_explanation_that_shed_its_image_still_shows_the_rest(explanation):
+    shed = changed(explanation, input=explanation.input.model_dump() | {"image": None})
+    html = poemflow.show(shed)._repr_html_()
+    assert "What the model relies on" in html
+    assert explanation.counterexemplars[0].image in html
+    assert "What changed" not in html
+
+
+def test_a_damaged_picture_names_its_explanation(explanation):
+    damaged = changed(explanation, id="a7", saliency={"image": "AAAA", "scale": 1})
+    with pytest.raises(poemflow.PoemflowError, match="'a7' has a damaged picture"):
+        poemflow.show(damaged)._repr_html_()
+
+
+def test_a_list_is_refused_with_a_hint(explanation):
+    with pytest.raises(poemflow.PoemflowError, match="one explanation, not a list"):
+        poemflow.show([explanation])
+
+
+def test_a_share_is_never_rounded_to_a_certainty_or_to_nothing():
+    shares = [0, 0.001, 0.5, 0.9949, 0.99999, 1]
+    assert list(map(percent, shares)) == ["0%", "<1%", "50%", "99.5%", "99.9%", "100%"]
