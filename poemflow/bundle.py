@@ -81,7 +81,7 @@ class Draft:
         self.add_arrays("base", {"entries": np.frombuffer(b"".join(pieces), "u1"), "ends": ends})
 
     def seal(self, manifest: Manifest) -> Bundle:
-        """Write the manifest for the files so far. More may be added, and the draft sealed again."""
+        """Write the manifest for the files so far. A draft may be added to and sealed again."""
         paths = sorted(path for path in self.folder.iterdir() if path.name != MANIFEST)
         manifest = manifest.model_copy(update={"files": {p.name: _file_digest(p) for p in paths}})
         fields = manifest.model_dump(mode="json")

@@ -11,7 +11,7 @@ DECIMALS = 3
 
 
 def as_published(values: Floats) -> Floats:
-    """Round codes and bounds as they are printed, so that a reader's comparison agrees with ours."""
+    """Round codes and bounds as they are printed, so that a reader compares them as we do."""
     return np.round(values, DECIMALS).astype(np.float32, copy=False)
 
 

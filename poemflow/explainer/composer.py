@@ -61,7 +61,7 @@ class Composer:
         self.second_opinion = SecondOpinion.load(bundle, threads) if bundle.manifest.flows else None
 
     def fill(self, batch: Batch, orders: Sequence[Order], entries: Sequence[Entry | None]) -> None:
-        """Add the parts that each order asks for to its fields. `entries` go by the batch's rows."""
+        """Add to each order's fields the parts that it asks for. `entries` has one for each row."""
         matched = [(order, entry) for order in orders if (entry := entries[order.row])]
         for order in orders:
             if not entries[order.row] and order.parts & NEED_AN_ENTRY:

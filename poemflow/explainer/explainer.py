@@ -123,7 +123,7 @@ class Explainer:
                 yield result
 
     def process(self, jobs: Sequence[Job], on_miss: OnMiss) -> Outcome:
-        """An image on which the model fails is a BadInput. ModelUnavailable fails the whole call."""
+        """An image on which the model fails gives a BadInput. ModelUnavailable is raised."""
         results: list[_Result] = []
         signals, built = [self._reference[:0]], list[Entry]()
         starts = range(0, len(jobs), self.batch_size)

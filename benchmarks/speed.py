@@ -1,0 +1,173 @@
+"""poemflow beside its peers: CPU time and saliency score, from one run on one model session.
+
+python -m benchmarks.speed [mnist fashion cifar10 solar] [--plot FILE.svg]
+"""
+
+import argparse
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from benchmarks import bundles
+from benchmarks.peers import PEERS
+from benchmarks.plot import plot_quality_against_time
+from benchmarks.timing import ROUNDS, race
+from poemflow import Explainer
+from poemflow.engine.base import Base
+from poemflow.evaluation.saliency import saliency_scores
+from poemflow.explainer.jobs import Job
+from poemflow.images.png import decode_png, png_bytes
+from poemflow.schemas.explanation import ALL_PARTS
+
+TUNED_ON = 2000  # the first test images; timings use the others
+MATCH_BATCH = 256
+
+
+def through(explainer: Explainer, files: Sequence[bytes], batch: int, parts=None) -> None:
+    """From image bytes to JSON bytes."""
+    for start in range(0, len(files), batch):
+        jobs = [Job("id", explainer.read(f), parts=parts) for f in files[start : start + batch]]
+        for explanation in explainer.process(jobs, "build").results:
+            explanation.model_dump_json().encode()
+
+
+def peer_maps(make: Callable, explainer: Explainer, kept: list, batch: int, images) -> None:
+    for start in range(0, len(images), batch):
+        some = images[start : start + batch]
+        kept.extend(make(some, explainer.model.classifier.labels(some)))
+
+
+def against_peers(name: str, names: Sequence[str], scored: int) -> dict[str, tuple[float, float]]:
+    """Prints the comparison, and returns each method's seconds and saliency score."""
+    test = bundles.model_and_data(name)[1].test
+    explainer = Explainer.load(bundles.fitted(name))
+    warm_up = min(TUNED_ON, len(test) // 4)
+    explainer.frozen().explain(test[:warm_up])
+    images = test[warm_up:][: 25 * scored]
+    classifier, frozen, batch = explainer.model.classifier, explainer.frozen(), explainer.batch_size
+    is_hit = frozen.base.match(explainer.space.encode(images), classifier.labels(images)).fitted
+    files = [png_bytes(image) for image in images]
+    hits = [file for file, hit in zip(files, is_hit, strict=True) if hit]
+    few = max(ROUNDS, len(hits) // 10)
+    spine = ALL_PARTS - {"saliency", "properties"}
+    # Each runs on images of its own, so that none finds its exemplars drawn by another.
+    contenders = {
+        "bare model": (classifier.scores, images),
+        "hit": (partial(through, frozen, batch=batch), hits),
+        "whole stream": (partial(through, Explainer.load(explainer.bundle), batch=batch), files),
+        "hit, one at a time": (partial(through, frozen, batch=1), hits[-few:]),
+        "hit, no saliency or properties": (
+            partial(through, Explainer.load(explainer.bundle), batch=batch, parts=spine),
+            hits,
+        ),
+        "miss": (partial(through, explainer.frozen(0), batch=8), files[-few:]),
+    }
+    maps: dict[str, list] = {peer: [] for peer in names}
+    for peer in names:
+        make = PEERS[peer](classifier.scores, images.shape[1:], explainer.fill)
+        peer_maps(make, explainer, [], 1, test[:1])
+        contenders[peer] = partial(peer_maps, make, explainer, maps[peer], 1), images[:scored]
+        if peer == "occlusion":
+            work = partial(peer_maps, make, explainer, [], 40)
+            contenders["occlusion, 40 images a call"] = work, images[:scored]
+    seconds = race(contenders)
+
+    calls = explainer.calls
+    ours = frozen.explain(images[is_hit][-scored:])
+    calls = (explainer.calls - calls) / len(ours)
+    maps["hit"] = [
+        decode_png(e.saliency.image)[..., 0] - 128.0 for e in frozen.explain(images[:scored])
+    ]
+    scores = {
+        method: saliency_scores(classifier, images[:scored], np.array(own), explainer.fill).mean()
+        for method, own in maps.items()
+    }
+    print(f"\n{name}: {is_hit.mean():.1%} hits, {calls:.1f} model calls a hit")
+    print(f"{'':<32}{'CPU ms':>9}{'bare calls':>12}{'hits':>8}{'of SHAP':>9}{'saliency':>10}")
+    for method, time in seconds.items():
+        print(
+            f"{method:<32}{time * 1000:>9.3f}{time / seconds['bare model']:>12.1f}"
+            f"{time / seconds['hit']:>8.2f}{'1/' + format(seconds['SHAP'] / time, '.3g'):>9}"
+            + (f"{scores[method]:>10.3f}" if method in scores else "")
+        )
+    by_stage(frozen, hits[: 5 * scored])
+    return {"poemflow" if m == "hit" else m: (seconds[m], scores[m]) for m in scores}
+
+
+def by_stage(explainer: Explainer, files: Sequence[bytes]) -> None:
+    """A part's cost is what it adds to a bare prediction, its PNGs and its JSON included."""
+    run = partial(through, explainer, batch=explainer.batch_size)
+    stages = {
+        "exemplars and their difference": {"exemplars", "exemplar_difference"},
+        **{part: {part} for part in ("rule", "counterexemplars", "saliency", "properties")},
+    }
+    seconds = race(
+        {
+            "decode": (lambda some: [explainer.read(file) for file in some], files),
+            "prediction": (partial(run, parts=frozenset()), files),
+            **{s: (partial(run, parts=frozenset(parts)), files) for s, parts in stages.items()},
+        }
+    )
+    costs = {
+        "decode": seconds["decode"],
+        "model, encoder, match, novelty": seconds["prediction"] - seconds["decode"],
+        **{stage: seconds[stage] - seconds["prediction"] for stage in stages},
+    }
+    print("by stage, in µs: " + "; ".join(f"{s} {time * 1e6:.0f}" for s, time in costs.items()))
+
+
+def match_scaling(name: str) -> None:
+    """Both bases are jittered copies of the fitted entries."""
+    explainer = Explainer.load(bundles.fitted(name))
+    images = bundles.model_and_data(name)[1].test[TUNED_ON:]
+    codes, labels = explainer.space.encode(images), explainer.model.classifier.labels(images)
+    random, entries = np.random.default_rng(0), explainer.bundle.entries()
+
+    def matching(size: int) -> Callable[[Sequence], None]:
+        copies = []
+        for index in range(size):
+            entry = entries[index % len(entries)]
+            shift = random.normal(0, 0.05 * (index >= len(entries)), codes.shape[1]).astype("f")
+            rule = replace(entry.rule, low=entry.rule.low + shift, high=entry.rule.high + shift)
+            copies.append(replace(entry, code=entry.code + shift, rule=rule, pool=entry.pool[:0]))
+        base = Base(copies, codes.shape[1], len(explainer.bundle.manifest.classes), 0)
+
+        def work(rows: Sequence) -> None:
+            for some in np.array_split(rows, len(rows) // MATCH_BATCH):
+                base.match(codes[some], labels[some])
+
+        return work
+
+    rows = np.arange(len(codes))
+    small, large = race({str(n): (matching(n), rows) for n in (2000, 100_000)}).values()
+    print(
+        f"match: {small * 1e6:.1f} µs with 2,000 entries, {large * 1e6:.1f} µs with 100,000: "
+        f"{large / small:.2f}×"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=["mnist", "fashion"])
+    parser.add_argument("--scored", type=int, default=200, help="images that each peer explains")
+    parser.add_argument("--peers", nargs="+", default=list(PEERS), help="SHAP and any others")
+    parser.add_argument("--plot", type=Path)
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    results = {}
+    with threadpool_limits(1):
+        for name in arguments.names:
+            results[name] = against_peers(name, arguments.peers, arguments.scored)
+            if name in ("mnist", "fashion"):
+                match_scaling(name)
+    if arguments.plot:
+        plot_quality_against_time(results, arguments.plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""The map follows the model, not the picture."""
+
+import numpy as np
+import torch
+from torch import nn
+
+import poemflow
+from poemflow.demo.digits import load_digits
+from poemflow.images.png import decode_png
+
+MARKER = np.indices((5, 5)).sum(axis=0) % 2 * 255
+
+
+def saliency_maps(model, reference, images, folder):
+    options = {"pixels": "0-1", "size": 28, "channels": 1, "properties": "none", "base_size": 0}
+    poemflow.fit(model, reference, folder, progress=False, **options)
+    explanations = poemflow.Explainer.load(folder, parts="saliency").explain(images)
+    return np.array([decode_png(e.saliency.image)[..., 0] - 128.0 for e in explanations])
+
+
+def trained(network, pixels, labels, steps):
+    planes, labels = torch.tensor(pixels).permute(0, 3, 1, 2) / 255, torch.tensor(labels)
+    optimiser = torch.optim.Adam(network.parameters(), 1e-2)
+    for rows in torch.randint(len(labels), (steps, 64)):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(network(planes[rows]), labels[rows]).backward()
+        optimiser.step()
+    return network.eval()
+
+
+class TopHalf(nn.Module):
+    def forward(self, planes):
+        return planes[:, :, :14].flatten(1)
+
+
+def test_a_model_that_sees_only_the_top_half_has_its_map_there(tmp_path, digits):
+    torch.manual_seed(0)
+    known, _ = load_digits()
+    network = nn.Sequential(TopHalf(), nn.Linear(14 * 28, 64), nn.ReLU(), nn.Linear(64, 10))
+    model = trained(network, known.pixels, known.labels, steps=400)
+    mass = np.abs(saliency_maps(model, known.pixels[:4000], digits[:300], tmp_path / "bundle"))
+    assert (mass[:, :14].sum(axis=(1, 2)) / mass.sum(axis=(1, 2))).mean() >= 0.9
+
+
+def marked(pixels, random):
+    """The images with a marker anywhere on each, and its top left corners."""
+    pixels, corners = pixels.copy(), random.integers(24, size=(len(pixels), 2))
+    for image, (top, left) in zip(pixels, corners, strict=True):
+        image[top : top + 5, left : left + 5, 0] = MARKER
+    return pixels, corners
+
+
+def test_the_peak_is_on_a_marker_that_the_model_learned(tmp_path, digits):
+    torch.manual_seed(0)
+    random, plain = np.random.default_rng(0), load_digits()[0].pixels
+    reference = np.concatenate([plain[:2000], marked(plain[2000:4000], random)[0]])
+    network = nn.Sequential(
+        nn.Conv2d(1, 4, 5), nn.ReLU(), nn.MaxPool2d(24), nn.Flatten(), nn.Linear(4, 2)
+    )
+    model = trained(network, reference, np.arange(4000) // 2000, steps=200)
+    images, corners = marked(digits[:300], random)
+    maps = saliency_maps(model, reference, images, tmp_path / "bundle")
+    peaks = np.column_stack(np.unravel_index(maps.reshape(300, -1).argmax(axis=1), (28, 28)))
+    assert ((peaks >= corners) & (peaks < corners + 5)).all(axis=1).mean() >= 0.95
