@@ -10,7 +10,7 @@ from poemflow.models.model import build_model
 from poemflow.models.scoring import Backend
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.model import ModelOptions, ModelSpec
-from poemflow.training.intake.agreement import Agreement
+from poemflow.training.intake.agreement import better_order, kappa
 from poemflow.training.intake.feeding import pixel_scaling
 
 _NEAR_CHANCE = 0.1  # Cohen's kappa
@@ -36,35 +36,33 @@ class Checks:
         """Stop at what a sample already shows beyond doubt."""
         if self.sample_labels is None or len(np.unique(self.sample_labels)) < 2:
             return
-        agreement = Agreement.of(self.sample_labels, predicted, len(self.classes))
-        self._check_order(agreement, self.sample_labels, predicted)
-        kappa, error = agreement.kappa()
-        if kappa + error < _NEAR_CHANCE:
+        self._check_order(self.sample_labels, predicted)
+        agreement, error = kappa(self.sample_labels, predicted, len(self.classes))
+        if agreement + error < _NEAR_CHANCE:
             self._check_variety(predicted)
             self._stop_near_chance(self.sample_labels, predicted)
-        if kappa < _POOR and (hint := self._better_feeding()):
+        if agreement < _POOR and (hint := self._better_feeding()):
             warn(f"The model gets {np.mean(predicted == self.sample_labels):.0%} right; {hint}.")
 
     def on_all(self, predicted: Ints, labels: Ints | None) -> None:
         self._check_variety(predicted)
         if labels is not None and len(np.unique(labels)) > 1:
-            agreement = Agreement.of(labels, predicted, len(self.classes))
-            self._check_order(agreement, labels, predicted)
-            if agreement.kappa()[0] < _NEAR_CHANCE:
+            self._check_order(labels, predicted)
+            if kappa(labels, predicted, len(self.classes))[0] < _NEAR_CHANCE:
                 self._stop_near_chance(labels, predicted)
 
     def _check_variety(self, predicted: Ints) -> None:
         if len(np.unique(predicted)) == 1:
             cause = self._better_feeding() or (
-                "check --pixels and --threshold, and that the images cover several classes"
+                "check --pixels, --mean, --std and --threshold, and that the images differ in class"
             )
             raise PoemflowError(
                 f"the model gives every image one label ({self.classes[predicted[0]]}), so there "
                 f"is no decision to explain; {cause}"
             )
 
-    def _check_order(self, agreement: Agreement, labels: Ints, predicted: Ints) -> None:
-        if (meant := agreement.better_order()) is not None:
+    def _check_order(self, labels: Ints, predicted: Ints) -> None:
+        if (meant := better_order(labels, predicted, len(self.classes))) is not None:
             order = ",".join(self.classes[index] for index in meant)
             raise PoemflowError(
                 f"the model's classes seem to be in another order: its accuracy is "
@@ -90,11 +88,16 @@ class Checks:
             return None
         trials = []
         for advice, spec, pixels in self._feedings():
-            predicted = build_model(spec, self.backend).classifier.labels(pixels)
-            kappa, _ = Agreement.of(labels, predicted, len(self.classes)).kappa()
-            trials.append((kappa, np.mean(predicted == labels), advice))
-        kappa, accuracy, advice = max(trials, key=lambda trial: trial[0])
-        if kappa < max(trials[0][0], _NEAR_CHANCE) + _CLEARLY_BETTER:
+            try:
+                predicted = build_model(spec, self.backend).classifier.labels(pixels)
+            except Exception:  # a model may refuse values outside its range
+                continue
+            agreement, _ = kappa(labels, predicted, len(self.classes))
+            trials.append((agreement, np.mean(predicted == labels), advice))
+        if not trials:
+            return None
+        agreement, accuracy, advice = max(trials, key=lambda trial: trial[0])
+        if agreement < max(trials[0][0], _NEAR_CHANCE) + _CLEARLY_BETTER:
             return None
         return f"it gets {accuracy:.0%} right {advice}"
 

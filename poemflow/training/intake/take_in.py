@@ -143,7 +143,7 @@ def _identified(model: Model, source: Source, scored: Scored) -> Model:
 def _describe(spec: ModelSpec, classes: list[str]) -> str:
     geometry = spec.geometry
     colour = "grey" if geometry.channels == 1 else spec.input.channel_order.upper()
-    listed = ", ".join(classes[:_LISTED]) + (", ..." if len(classes) > _LISTED else "")
+    listed = ", ".join(classes[:_LISTED]) + (" and more" if len(classes) > _LISTED else "")
     return (
         f"The model takes {geometry.height}×{geometry.width} {colour} images (resize: "
         f"{geometry.resize}), and gives {spec.outputs} for {len(classes)} classes: {listed}."
