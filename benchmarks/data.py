@@ -53,6 +53,10 @@ def _splits(name: str) -> list[tuple[np.ndarray, np.ndarray]]:
     if name in ("mnist", "fashion"):
         folder = FASHION if name == "fashion" else DATA / "data" / "mnist"
         return [_idx(folder, "train"), _idx(folder, "t10k")]
+    if name == "emnist":  # a user's own copy; it stores images transposed, and counts from 1
+        folder = Path(os.environ["POEMFLOW_EMNIST"])
+        splits = [_idx(folder, f"emnist-letters-{split}") for split in ("train", "test")]
+        return [(images.swapaxes(1, 2), labels - 1) for images, labels in splits]
     if name == "cifar10":
         return _cifar10()
     arrays = np.load(DATA / "data" / f"{name}.npz")
@@ -61,7 +65,7 @@ def _splits(name: str) -> list[tuple[np.ndarray, np.ndarray]]:
 
 @cache
 def load(name: str) -> Dataset:
-    """`name` is mnist, fashion, cifar10, letters, usps or pneumonia."""
+    """`name` is mnist, fashion, cifar10, letters, emnist, usps or pneumonia."""
     (train, train_labels), (test, test_labels) = (
         (images.reshape(*images.shape[:3], -1), labels.ravel().astype(np.int64))
         for images, labels in _splits(name)

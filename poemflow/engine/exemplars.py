@@ -8,6 +8,7 @@ from poemflow.engine.arrays import Floats, Ints, Pixels
 from poemflow.engine.boxes import Boxes, as_published
 
 BLEND = (0.3, 0.5)  # a lighter blend would decode to something close to one reference image
+PARTNERS = 8  # of which the nearest is taken: a blend of unlike images is a smudge
 
 
 def draw_pool(rule: Boxes, members: Floats, count: int, random: np.random.Generator) -> Floats:
@@ -21,7 +22,9 @@ def draw_pool(rule: Boxes, members: Floats, count: int, random: np.random.Genera
     if len(parents) < 2:
         return members[:0]
     first = random.integers(len(parents), size=count)
-    second = (first + random.integers(1, len(parents), size=count)) % len(parents)
+    others = (first[:, None] + random.integers(1, len(parents), (count, PARTNERS))) % len(parents)
+    gaps = np.square(parents[others] - parents[first, None]).sum(axis=2)
+    second = others[np.arange(count), gaps.argmin(axis=1)]
     share = random.uniform(*BLEND, size=(count, 1))
     codes = parents[first] + share * (parents[second] - parents[first])
     codes = as_published(codes.clip(rule.low + 0.002, rule.high))

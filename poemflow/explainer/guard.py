@@ -2,10 +2,10 @@
 
 from poemflow.engine.arrays import Floats, Pixels
 from poemflow.engine.classifier import Classifier
-from poemflow.schemas.errors import ModelChanged, ModelUnavailable
+from poemflow.schemas.errors import ModelChanged, ModelUnavailable, PoemflowError
 
 
-class ModelFailed(Exception):
+class ModelFailed(PoemflowError):
     """The model is up, but some image of this batch is too much for it."""
 
 

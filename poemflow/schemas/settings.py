@@ -1,6 +1,6 @@
 """What users may set when they fit and when they explain."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -11,7 +11,7 @@ from poemflow.schemas.strictness import Options
 def _names(value: Any) -> Any:
     if isinstance(value, str):
         return [name.strip() for name in value.split(",") if name.strip()]
-    return value
+    return [str(name) for name in value] if isinstance(value, list | tuple | set) else value
 
 
 Parts = Annotated[frozenset[Part], BeforeValidator(_names)]
@@ -19,35 +19,44 @@ Device = Literal["cpu", "cuda"]
 
 
 class FitSettings(Options):
-    base_size: NonNegativeInt = Field(5000, description="The most entries to build")
-    seed: NonNegativeInt = 0
-    time_budget: PositiveFloat = Field(1200, description="Seconds that `fit` may take")
-    latent_dims: int | None = Field(None, ge=2, le=256, description="Chosen from the data if unset")
-    alpha: float | None = Field(
-        None, gt=0, lt=1, description="The discriminator's threshold; calibrated if unset"
+    base_size: NonNegativeInt = Field(5000, description="The most entries to build.")
+    seed: NonNegativeInt = Field(0, description="Seeds the splits and the training.")
+    time_budget: PositiveFloat = Field(
+        1200, title="SECONDS", description="The time to keep within."
     )
-    beta: PositiveInt = Field(10, description="An entry's pool holds up to 5 times this many codes")
-    saliency: bool = Field(True, description="Whether to learn the saliency map")
+    latent_dims: int | None = Field(
+        None, ge=2, le=256, description="The length of a code; chosen from the data if unset."
+    )
+    alpha: float | None = Field(
+        None, gt=0, lt=1, description="α, the discriminator's threshold; calibrated if unset."
+    )
+    beta: PositiveInt = Field(10, description="β: an entry's pool has this many times 5 exemplars.")
+    saliency: bool = Field(True, description="Learn the saliency map.")
     saliency_calls: int | None = Field(
-        None, ge=0, le=1024, description="Model calls that refine each map; measured if unset"
+        None, ge=0, le=1024, description="Model calls that refine each map; measured if unset."
     )
     real_exemplars: bool = Field(
-        False,
-        description="Serve reference images as exemplars, which shows them to all subscribers",
+        False, description="Serve reference images as exemplars. Every subscriber will see them."
     )
-    device: Device = "cpu"
+    device: Device = Field("cpu", description="Where to train, and to run an ONNX model.")
 
 
 class ExplainSettings(Options):
-    parts: Parts = Field(ALL_PARTS, description="The parts to produce")
+    parts: Parts = Field(
+        ALL_PARTS,
+        title="PARTS",
+        description=f"Only some of {', '.join(get_args(Part))}; with commas.",
+    )
     full_for: Annotated[frozenset[str], BeforeValidator(_names)] | None = Field(
-        None, description="Labels to explain; the others get only their prediction"
+        None,
+        title="LABELS",
+        description="Explain these labels, with commas; only predict the rest.",
     )
-    exemplar_count: int = Field(5, ge=0, le=MAX_EXEMPLARS, description="k")
-    counterexemplar_count: int = Field(3, ge=1, le=6)
-    epsilon: PositiveFloat = Field(0.04, description="ε, the step past a threshold")
-    max_steps: int = Field(40, ge=2, description="m, the steps along a counter-rule")
+    exemplar_count: int = Field(5, ge=0, le=MAX_EXEMPLARS, description="k, the exemplars in each.")
+    counterexemplar_count: int = Field(3, ge=1, le=6, description="The most counterexemplars.")
+    epsilon: PositiveFloat = Field(0.04, description="ε, the step past a counter-rule's threshold.")
+    max_steps: int = Field(40, ge=2, description="m, the steps along a counter-rule.")
     towards_reference: bool = Field(
-        True, description="Step towards a real image, not only along the failing dimensions"
+        True, description="Step towards a real image, not only along the failing dimensions."
     )
-    max_learned: NonNegativeInt = Field(10_000, description="Learned entries to keep")
+    max_learned: NonNegativeInt = Field(10_000, description="The most learned entries to keep.")

@@ -8,7 +8,7 @@ from poemflow.engine.abele import Abele
 from poemflow.engine.arrays import Floats, Ints, Pixels
 from poemflow.engine.entry import Entry
 from poemflow.engine.reference import LabelledCodes
-from poemflow.training.splits import classes_in_turn
+from poemflow.engine.sampling import classes_in_turn
 
 GOOD_MERIT = 0.95
 BETTER_BY = 0.01

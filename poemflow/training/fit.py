@@ -46,11 +46,10 @@ def fit(
     from poemflow.training.intake import take_in
 
     shown, threads = Progress(progress), available_cores()
+    inputs = model, images, labels, classes, model_options
     with (
         drafting(Path(out)) as draft,
-        take_in(
-            model, images, labels, classes, model_options, shown, threads, settings.device
-        ) as intake,
+        take_in(*inputs, shown, threads, settings.device, settings.time_budget / 3) as intake,
     ):
         from poemflow.training.stages import run_stages  # torch takes seconds to import
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poemflow.engine.arrays import Ints
+from poemflow.engine.sampling import classes_in_turn, place_in_class
 
 # Of every 20 images of a label, in turn: t trains, c calibrates, h is held out.
 _TURNS = np.array(list("ttcthtttcttttcthtttt"))
@@ -17,19 +18,6 @@ class Splits:
     training: Ints  # for the networks and the trees
     calibration: Ints  # for rules' precision and the thresholds of plausibility
     held_out: Ints  # for the evaluation and as drift's reference; nothing is built from these
-
-
-def place_in_class(labels: Ints) -> Ints:
-    """For each row, the number of earlier rows with its label."""
-    order = labels.argsort(kind="stable")
-    places = np.empty(len(labels), np.int64)
-    places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return places
-
-
-def classes_in_turn(labels: Ints) -> Ints:
-    """An order of the rows in which any first part has as much of a rare label as it can."""
-    return place_in_class(labels).argsort(kind="stable")
 
 
 def split(labels: Ints, most: int, random: np.random.Generator) -> Splits:

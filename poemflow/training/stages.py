@@ -14,6 +14,7 @@ from poemflow.engine.arrays import Ints
 from poemflow.engine.base import Base
 from poemflow.engine.reference import LabelledCodes
 from poemflow.engine.saliency import Saliency
+from poemflow.engine.sampling import classes_in_turn
 from poemflow.engine.signals import Signals, measure_signals
 from poemflow.engine.space import LatentSpace
 from poemflow.evaluation.evaluate import evaluate
@@ -37,7 +38,6 @@ from poemflow.training.plan import Plan, make_plan
 from poemflow.training.progress import Progress
 from poemflow.training.refinement import choose_refinement, design
 from poemflow.training.saliency import observe, train_map_network
-from poemflow.training.splits import classes_in_turn
 
 GALLERY_BYTES = 100 << 20
 GALLERY_IMAGES = 10_000

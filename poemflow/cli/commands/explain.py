@@ -1,22 +1,23 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from poemflow.cli.explain_options import Device, ExemplarCount, FullFor, Model, Parts
+from poemflow.cli.explain_options import Device, Model
+from poemflow.cli.flags import with_flags
+from poemflow.schemas.settings import ExplainSettings
 
 
+@with_flags(ExplainSettings, "Explanations", variables=True)
 def explain(
     bundle: Annotated[Path, typer.Argument(help="The folder that `fit` wrote.")],
     images: Annotated[list[str], typer.Argument(help="Files, folders, .npy, FILE.npz:KEY or idx.")],
     report: Annotated[Path | None, typer.Option(help="Also write an HTML page here.")] = None,
     model: Model = None,
-    parts: Parts = None,
-    full_for: FullFor = None,
-    exemplar_count: ExemplarCount = None,
     device: Device = "cpu",
+    **settings: Any,
 ) -> None:
     """Explain images, as JSON Lines on stdout in input order.
 
@@ -31,15 +32,7 @@ def explain(
     from poemflow.training.progress import Progress
 
     image_set = open_images(images)
-    explainer = Explainer.load(
-        bundle,
-        model,
-        available_cores(),
-        device,
-        parts=parts,
-        full_for=full_for,
-        exemplar_count=exemplar_count,
-    )
+    explainer = Explainer.load(bundle, model, available_cores(), device, **settings)
     progress, failures = Progress(), []
     for path in image_set.skipped:
         progress.say(f"Skipped {path}: not an image file")
@@ -57,7 +50,9 @@ def explain(
                 yield result
 
     if report:
-        write_report(printed(), report)
+        shown, total = write_report(printed(), report)
+        if shown < total:
+            progress.say(f"{report} shows the first {shown:,} of {total:,} explanations.")
     else:
         for _ in printed():
             pass

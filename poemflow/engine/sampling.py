@@ -1,0 +1,18 @@
+"""Orders of images that are fair to rare labels."""
+
+import numpy as np
+
+from poemflow.engine.arrays import Ints
+
+
+def place_in_class(labels: Ints) -> Ints:
+    """For each row, the number of earlier rows with its label."""
+    order = labels.argsort(kind="stable")
+    places = np.empty(len(labels), np.int64)
+    places[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return places
+
+
+def classes_in_turn(labels: Ints) -> Ints:
+    """An order of the rows in which any first part has as much of a rare label as it can."""
+    return place_in_class(labels).argsort(kind="stable")
