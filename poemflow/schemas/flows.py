@@ -40,14 +40,14 @@ class FlowScore(Message):
 
 class FlowsSpec(Message):
     property_set: PropertySetName
-    trial: dict[str, float] = Field(description="Each set's score, if `fit` chose between them")
+    trial: dict[str, float] = Field({}, description="Each set's score, if `fit` chose between them")
     flows: list[FlowScore] = Field(description="In the order of the network's outputs")
     dropped: list[str] = Field(description="Flows that did no better than chance")
     classifier: FlowClassifier
     effectiveness: Measure
     vote: VoteKind
     labelled_by: LabelSource
-    knows_blank: bool = Field(description="Blank images were among those trained on")
+    knows_blank: bool = Field(description="Blank images are usual enough to be learnt from")
     sharpness: float = Field(description="Scales the pooled vote to match its held-out accuracy")
     accuracy: float = Field(description="Of the second opinion, on held-out images")
 

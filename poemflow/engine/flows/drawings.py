@@ -10,11 +10,9 @@ from poemflow.engine.arrays import Bools, Ints, Pixels
 from poemflow.engine.flows.findings import SIZE, Bytes
 from poemflow.engine.flows.hough import find_circles
 from poemflow.engine.flows.ink import ink_sheet
-from poemflow.engine.flows.sheets import PITCH, Spot, cells, outlines
-from poemflow.engine.flows.skeleton import grown, skeletonise
-
-SMALLEST_OVAL = 20  # square pixels; a smaller loop has no shape to speak of
-OVAL_MISFIT = 0.04  # the share by which a loop's area may differ from its fitted ellipse's
+from poemflow.engine.flows.ovals import find_ovals
+from poemflow.engine.flows.sheets import PITCH, Contour, Spot, cells, contours
+from poemflow.engine.flows.skeleton import skeletonise
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Marks:
 
 @dataclass(frozen=True)
 class Drawings:
-    """`ink`, `skeleton` and `holes` are sheets of 0 and 255."""
+    """`ink` and `skeleton` are sheets of 0 and 255."""
 
     ink: Bytes
 
@@ -38,14 +36,20 @@ class Drawings:
 
     @cached_property
     def blank(self) -> Bools:
-        return ~self.ink.any(axis=0).reshape(-1, PITCH).any(axis=1)
+        return np.array([not edges for edges in self.edges])
 
     @cached_property
-    def holes(self) -> Bytes:
-        """Paper that the ink cuts off from the border."""
-        paper = ~self.ink
-        cv2.floodFill(paper, None, (0, 0), 0)
-        return paper
+    def edges(self) -> list[list[Contour]]:
+        """For each image, the ink's outer and inner edges."""
+        return contours(self.ink, cv2.RETR_LIST)
+
+    @cached_property
+    def loops(self) -> list[list[Contour]]:
+        """The inner edges, one around each enclosed region. Outer ones run the other way round."""
+        return [
+            [edge for edge in edges if cv2.contourArea(edge, oriented=True) > 0]
+            for edges in self.edges
+        ]
 
     @cached_property
     def skeleton(self) -> Bytes:
@@ -64,15 +68,5 @@ class Drawings:
 
     @cached_property
     def ovals(self) -> Marks:
-        """The ellipses that closely fit the rim of an enclosed region."""
         pictures = np.zeros((len(self), SIZE, SIZE), np.uint8)
-        centres: list[list[Spot]] = [[] for _ in range(len(self))]
-        for image, rim in outlines(grown(self.holes)):
-            area = cv2.contourArea(rim)
-            if area < SMALLEST_OVAL:
-                continue
-            (x, y), (short, long), angle = cv2.fitEllipse(rim - (image * PITCH, 0))
-            if abs(np.pi / 4 * short * long / area - 1) <= OVAL_MISFIT:
-                cv2.ellipse(pictures[image], ((x, y), (short, long), angle), 255)
-                centres[image].append((x, y))
-        return Marks(pictures, centres)
+        return Marks(pictures, list(map(find_ovals, self.loops, pictures)))

@@ -10,13 +10,6 @@ Bytes = NDArray[np.uint8]
 
 SIZE = 28  # the longest side of a property's picture
 
-# The cells of a 3×3 grid, row by row.
-PLACES = (
-    *("top left", "top", "top right"),
-    *("left", "centre", "right"),
-    *("bottom left", "bottom", "bottom right"),
-)
-
 
 @dataclass(frozen=True)
 class Findings:

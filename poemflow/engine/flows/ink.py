@@ -42,6 +42,13 @@ def ink_sheet(pixels: Pixels) -> Bytes:
     return sheet
 
 
+def is_on_plain_paper(pixels: Pixels) -> bool:
+    """Whether the typical image is mostly one tone, and that its lightest or its darkest."""
+    flat = _light_on_dark(greys(pixels)).reshape(len(pixels), -1)
+    paper, usual, ink = np.percentile(flat, [0, 50, 100], axis=1)
+    return bool(np.mean(usual - paper <= 0.15 * (ink - paper)) > 0.75)
+
+
 def _light_on_dark(grey: Bytes) -> Bytes:
     """Paper is the tone of a plain border or, where ink runs along the border, the commoner one."""
     flat = grey.reshape(len(grey), -1)

@@ -1,13 +1,13 @@
 """Five properties of photos and scans, where strokes mean nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import cv2
 import numpy as np
 
 from poemflow.engine.arrays import Floats
-from poemflow.engine.flows.findings import PLACES, SIZE, Bytes, Findings
+from poemflow.engine.flows.findings import SIZE, Bytes, Findings
 from poemflow.engine.flows.ink import border, greys
 from poemflow.engine.flows.scenes import Scenes, resized
 
@@ -15,7 +15,7 @@ from poemflow.engine.flows.scenes import Scenes, resized
 HUES = {
     "red": 8,
     "orange or brown": 22,
-    "yellow": 33,
+    "yellow or olive": 33,
     "green": 83,
     "blue": 130,
     "purple or pink": 170,
@@ -23,8 +23,21 @@ HUES = {
 COLOURED = 30  # levels between a pixel's strongest and weakest channel
 EDGE = 64  # Sobel's response to a step of 16 grey levels
 ROUGH = 16  # in the texture picture: 4 grey levels from the pixels around
-STANDS_OUT = 32  # levels from the border's colour
+STANDS_OUT = 32  # levels from the border's shade
+BUSY_BORDER = 0.2  # with more of the border standing out, there is no plain background
+UNEVEN = 16  # grey levels
+BLOCK = 4
 
+OPPOSITES = (
+    *("at the top than the bottom", "at the bottom than the top"),
+    *("on the left than the right", "on the right than the left"),
+    *("at the centre than around it", "around the centre than in it"),
+)
+
+_ROW, _COLUMN = np.indices((3, 3)).reshape(2, -1)
+_CENTRE = (_ROW == 1) & (_COLUMN == 1)
+_PARTS = np.column_stack([_ROW == 0, _ROW == 2, _COLUMN == 0, _COLUMN == 2, _CENTRE, ~_CENTRE])
+_PARTS = _PARTS / _PARTS.sum(axis=0)
 _HUE_OF = (np.searchsorted(list(HUES.values()), np.arange(256), "right") % len(HUES)).astype(
     np.uint8
 )
@@ -45,10 +58,15 @@ def _thirds(length: int) -> Floats:
     return (member / member.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _by_place(pictures: Bytes) -> Floats:
-    """(images, PLACES): the mean of each."""
-    count, height, width = pictures.shape
-    return (_thirds(height) @ pictures.astype(np.float32) @ _thirds(width).T).reshape(count, 9)
+def _most_uneven(pictures: Bytes) -> Iterator[tuple[str, float, float]]:
+    """For each picture, the two opposite parts that differ most: in words, and their means."""
+    _, height, width = pictures.shape
+    grid = _thirds(height) @ pictures.astype(np.float32) @ _thirds(width).T
+    means = grid.reshape(-1, 9) @ _PARTS
+    pairs = np.stack([means, means[:, [1, 0, 3, 2, 5, 4]]], axis=2)
+    best = (pairs[..., 0] - pairs[..., 1]).argmax(axis=1)
+    for pair, (more, less) in zip(best, pairs[np.arange(len(best)), best].tolist(), strict=True):
+        yield OPPOSITES[pair], more, less
 
 
 def colour(scenes: Scenes) -> Findings:
@@ -98,17 +116,12 @@ def texture(scenes: Scenes) -> Findings:
         greys(scenes.detailed), lambda sheet: cv2.absdiff(sheet, cv2.medianBlur(sheet, 3))
     )
     pictures = resized(np.minimum(detail, 31) * np.uint8(8), SIZE)
-    rough = _by_place(pictures)
     found = []
-    for place, most, least in zip(
-        rough.argmax(axis=1), rough.max(axis=1).tolist(), rough.min(axis=1).tolist(), strict=True
-    ):
-        if most < ROUGH:
+    for where, more, less in _most_uneven(pictures):
+        if more < ROUGH:
             found.append("little fine detail")
-        elif least > most / 2:
-            found.append("fine detail all over")
         else:
-            found.append(f"most fine detail at the {PLACES[place]}")
+            found.append("fine detail all over" if less > more / 2 else f"more fine detail {where}")
     return Findings(pictures, found)
 
 
@@ -119,28 +132,34 @@ def silhouette(scenes: Scenes) -> Findings:
     differs = np.maximum(scenes.grey, backdrop) - np.minimum(scenes.grey, backdrop) >= STANDS_OUT
     pictures = _filtered(differs * np.uint8(255), lambda sheet: cv2.medianBlur(sheet, 3))
     _, height, width = pictures.shape
-    found = []
-    for share, rows, columns in zip(
-        (np.count_nonzero(pictures, axis=(1, 2)) / (height * width)).tolist(),
-        pictures.any(axis=2).sum(axis=1).tolist(),
-        pictures.any(axis=1).sum(axis=1).tolist(),
-        strict=True,
-    ):
-        build = "tall " if rows > 1.25 * columns else "wide " if columns > 1.25 * rows else ""
-        extent = f"about {round(share * 10) * 10}%" if share > 0.05 else "little"
-        found.append(
-            f"a {build}silhouette that fills {extent} of the frame" if share else "no silhouette"
-        )
-    return Findings(pictures, found)
+    rows, columns = (np.count_nonzero(pictures, axis=axis) for axis in (2, 1))
+    found = map(
+        _silhouette_words,
+        (rows.sum(axis=1) / (height * width)).tolist(),
+        ((rows > 1).sum(axis=1) / (columns > 1).sum(axis=1).clip(min=1)).tolist(),
+        (border(differs).mean(axis=1) > BUSY_BORDER).tolist(),
+    )
+    return Findings(pictures, list(found))
+
+
+def _silhouette_words(share: float, tallness: float, is_busy: bool) -> str:
+    if share == 0:
+        return "no silhouette"
+    if share <= 0.05:
+        return "a small silhouette"
+    extent = f"over about {round(share, 1):.0%} of the frame"
+    if is_busy:
+        return f"contrasting patches {extent}"
+    return (
+        f"a {'tall ' if tallness > 1.25 else 'wide ' if tallness < 0.8 else ''}silhouette {extent}"
+    )
 
 
 def brightness_layout(scenes: Scenes) -> Findings:
-    """The image at half size: where it is light and dark, without its detail."""
-    light = _by_place(scenes.grey)
+    """Where the image is light and dark, in blocks too coarse to show its detail."""
     found = [
-        f"most light at the {PLACES[lightest]}" if spread >= 16 else "even brightness"
-        for lightest, spread in zip(
-            light.argmax(axis=1), np.ptp(light, axis=1).tolist(), strict=True
-        )
+        f"more light {where}" if more - less >= UNEVEN else "fairly even brightness"
+        for where, more, less in _most_uneven(scenes.grey)
     ]
-    return Findings(_filtered(scenes.grey, lambda sheet: cv2.blur(sheet, (3, 3))), found)
+    blocks = resized(scenes.grey, SIZE // BLOCK)
+    return Findings(blocks.repeat(BLOCK, axis=1).repeat(BLOCK, axis=2), found)

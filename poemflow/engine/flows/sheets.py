@@ -3,15 +3,19 @@
 OpenCV pays for each call and each row: one wide sheet is several times faster than a tall one.
 """
 
-from collections.abc import Iterable
-
 import cv2
 import numpy as np
 
-from poemflow.engine.flows.findings import PLACES, SIZE, Bytes, counted
+from poemflow.engine.flows.findings import SIZE, Bytes, counted
 
 PITCH = SIZE + 4  # the gap keeps a filter from reaching into the next image
+PLACES = (
+    ("top left", "top", "top right"),
+    ("left", "centre", "right"),
+    ("bottom left", "bottom", "bottom right"),
+)
 
+Contour = np.ndarray  # (points, 1, 2): x and y on the sheet
 Spot = tuple[float, float]  # x and y in its own picture
 
 
@@ -24,19 +28,22 @@ def cells(sheet: Bytes) -> Bytes:
     return sheet.reshape(SIZE, -1, PITCH)[..., :SIZE].transpose(1, 0, 2)
 
 
-def outlines(sheet: Bytes) -> Iterable[tuple[int, cv2.typing.MatLike]]:
-    """Each blob's image, and the (points, 1, 2) of its outline on the sheet."""
-    contours, _ = cv2.findContours(sheet, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    return ((contour.item(0) // PITCH, contour) for contour in contours)
-
-
-def spots(sheet: Bytes) -> list[list[Spot]]:
-    """The middle of each blob, image by image."""
-    found: list[list[Spot]] = [[] for _ in range(sheet.shape[1] // PITCH)]
-    for image, outline in outlines(sheet):
-        left, top, width, height = cv2.boundingRect(outline)
-        found[image].append((left % PITCH + (width - 1) / 2, top + (height - 1) / 2))
+def contours(sheet: Bytes, which: int = cv2.RETR_EXTERNAL) -> list[list[Contour]]:
+    """The edges of blobs, image by image."""
+    found: list[list[Contour]] = [[] for _ in range(sheet.shape[1] // PITCH)]
+    for contour in cv2.findContours(sheet, which, cv2.CHAIN_APPROX_NONE)[0]:
+        found[contour.item(0) // PITCH].append(contour)
     return found
+
+
+def middles(batch: list[list[Contour]]) -> list[list[Spot]]:
+    return [
+        [
+            (left % PITCH + (width - 1) / 2, top + (height - 1) / 2)
+            for left, top, width, height in map(cv2.boundingRect, image)
+        ]
+        for image in batch
+    ]
 
 
 def placed(found: list[Spot], one: str, many: str) -> str:
@@ -45,4 +52,4 @@ def placed(found: list[Spot], one: str, many: str) -> str:
     if len(found) != 1:
         return words
     column, row = ((along > 10.5) + (along >= 16.5) for along in found[0])
-    return f"{words} at the {PLACES[3 * row + column]}"
+    return f"{words} at the {PLACES[row][column]}"

@@ -6,18 +6,18 @@ import numpy as np
 from poemflow.engine.flows.drawings import Drawings, Marks
 from poemflow.engine.flows.findings import SIZE, Bytes, Findings, counted
 from poemflow.engine.flows.hough import find_lines
-from poemflow.engine.flows.sheets import cells, placed, spots
+from poemflow.engine.flows.sheets import blank_sheet, cells, contours, middles, placed
 from poemflow.engine.flows.skeleton import ends, forks, grown
 
-CORNER_RESPONSE = 0.004  # Harris's measure; the rim of a pen-drawn ring stays below it
-CORNER_SPACING = np.ones((5, 5), np.uint8)
+CORNER_RESPONSE = 0.002  # Harris's measure; the rim of a pen-drawn ring stays below it
+CORNER_SPACING = np.ones((7, 7), np.uint8)
 
 
-def _blobs(sheet: Bytes, one: str, many: str) -> Findings:
-    return Findings(cells(sheet), [placed(found, one, many) for found in spots(sheet)])
+def _blobs(sheet: Bytes) -> Marks:
+    return Marks(cells(sheet), middles(contours(sheet)))
 
 
-def _marked(marks: Marks, one: str, many: str) -> Findings:
+def _counted(marks: Marks, one: str, many: str) -> Findings:
     return Findings(marks.pictures, [placed(found, one, many) for found in marks.centres])
 
 
@@ -28,17 +28,21 @@ def stroke(drawings: Drawings) -> Findings:
 
 def endpoint(drawings: Drawings) -> Findings:
     tips = ends(drawings.skeleton)
-    found = [placed(found, "endpoint", "endpoints") for found in spots(tips)]
-    return Findings(cells(grown(tips)), found)
+    marks = Marks(cells(grown(tips)), _blobs(tips).centres)
+    return _counted(marks, "endpoint", "endpoints")
 
 
 def crossing(drawings: Drawings) -> Findings:
     # Thinning splits a crossing into forks a pixel or two apart; growing them joins them again.
-    return _blobs(grown(forks(drawings.skeleton)), "crossing or join", "crossings or joins")
+    joints = _blobs(grown(forks(drawings.skeleton)))
+    return _counted(joints, "crossing or join", "crossings or joins")
 
 
 def enclosed_region(drawings: Drawings) -> Findings:
-    return _blobs(drawings.holes, "enclosed region", "enclosed regions")
+    paper = ~drawings.ink
+    cv2.floodFill(paper, None, (0, 0), 0)  # the gaps on a sheet join every image's border
+    regions = Marks(cells(paper), middles(drawings.loops))
+    return _counted(regions, "enclosed region", "enclosed regions")
 
 
 def line(drawings: Drawings) -> Findings:
@@ -46,17 +50,17 @@ def line(drawings: Drawings) -> Findings:
     found = []
     for angles in map(find_lines, drawings.skeleton_pixels, pictures):
         ways = {"level" if a < 12 else "upright" if a > 78 else "slanting" for a in angles}
-        kind = f"straight {ways.pop()}" if len(ways) == 1 else "straight"
-        found.append(counted(len(angles), f"{kind} line", f"{kind} lines"))
+        kind = f"fairly straight {ways.pop()} line" if len(ways) == 1 else "fairly straight line"
+        found.append(counted(len(angles), kind, f"{kind}s") if angles else "no long straight lines")
     return Findings(pictures, found)
 
 
 def circle(drawings: Drawings) -> Findings:
-    return _marked(drawings.circles, "circle", "circles")
+    return _counted(drawings.circles, "circle", "circles")
 
 
 def ellipse(drawings: Drawings) -> Findings:
-    return _marked(drawings.ovals, "oval", "ovals")
+    return _counted(drawings.ovals, "oval", "ovals")
 
 
 def ellipse_circle(drawings: Drawings) -> Findings:
@@ -67,21 +71,20 @@ def ellipse_circle(drawings: Drawings) -> Findings:
         np.where(has_oval[:, None, None], ovals.pictures, circles.pictures),
         [oval or ring for oval, ring in zip(ovals.centres, circles.centres, strict=True)],
     )
-    return _marked(either, "round loop", "round loops")
+    return _counted(either, "round loop", "round loops")
 
 
 def convex_hull(drawings: Drawings) -> Findings:
-    pictures = np.zeros((len(drawings), SIZE, SIZE), np.uint8)
+    sheet = blank_sheet(len(drawings))
     found = []
-    for picture, ink in zip(pictures, np.ascontiguousarray(cells(drawings.ink)), strict=True):
-        points = cv2.findNonZero(ink)
-        if points is None:
+    for edges in drawings.edges:
+        if not edges:
             found.append("no outline")
             continue
-        hull = cv2.convexHull(points)
-        cv2.fillConvexPoly(picture, hull, 255)
+        hull = cv2.convexHull(np.concatenate(edges))
+        cv2.fillConvexPoly(sheet, hull, 255)
         found.append(_outline(hull))
-    return Findings(pictures, found)
+    return Findings(cells(sheet), found)
 
 
 def _outline(hull: cv2.typing.MatLike) -> str:
@@ -100,6 +103,7 @@ def _outline(hull: cv2.typing.MatLike) -> str:
 
 def corner(drawings: Drawings) -> Findings:
     # Blurred first, or each step of a slanting edge would be a corner.
-    response = cv2.cornerHarris(cv2.GaussianBlur(drawings.ink, (3, 3), 0), 3, 3, 0.1)
+    response = cv2.cornerHarris(cv2.GaussianBlur(drawings.ink, (3, 3), 0), 5, 3, 0.14)
     peaks = (response > CORNER_RESPONSE) & (response == cv2.dilate(response, CORNER_SPACING))
-    return _blobs(grown(peaks * np.uint8(255)), "corner or tip", "corners or tips")
+    corners = _blobs(grown(peaks * np.uint8(255)))
+    return _counted(corners, "clear corner or tip", "clear corners or tips")

@@ -25,31 +25,27 @@ class Survey:
 
 
 def survey(properties: PropertySet, pixels: Pixels) -> Survey:
-    features = np.zeros((len(pixels), len(properties.properties), FEATURES), np.uint8)
-    found: list[tuple[str, ...]] = []
-    blank = np.zeros(len(pixels), np.bool_)
-    for start in range(0, len(pixels), CHUNK):
-        rows = slice(start, start + CHUNK)
-        prepared = properties.prepare(np.ascontiguousarray(pixels[rows]))
-        findings = [each.transform(prepared) for each in properties.properties]
-        _glance([finding.pictures for finding in findings], features[rows])
-        found.extend(zip(*(finding.found for finding in findings), strict=True))
-        blank[rows] = prepared.blank
-    return Survey(features, found, blank)
+    """Fastest for batches of about CHUNK images."""
+    prepared = properties.prepare(np.ascontiguousarray(pixels))
+    findings = [each.transform(prepared) for each in properties.properties]
+    features = _glance([finding.pictures for finding in findings])
+    found = list(zip(*(finding.found for finding in findings), strict=True))
+    return Survey(features, found, prepared.blank)
 
 
-def _glance(pictures: Sequence[Bytes], features: Bytes) -> None:
+def _glance(pictures: Sequence[Bytes]) -> Bytes:
     """Blur and halve, so that a mark which is a pixel off still looks alike."""
-    count, flows, _ = features.shape
+    flows, count = len(pictures), len(pictures[0])
     sheet = blank_sheet(flows * count)
     for flow, batch in enumerate(pictures):
         if batch.ndim == 3:
             _, height, width = batch.shape
             cells(sheet)[flow * count : (flow + 1) * count, :height, :width] = batch
     halved = np.asarray(cv2.pyrDown(sheet)).reshape(GLANCE, flows, count, -1)[..., :GLANCE]
-    features[:] = halved.transpose(2, 1, 0, 3).reshape(count, flows, FEATURES)
+    features = halved.transpose(2, 1, 0, 3).reshape(count, flows, FEATURES)
     for flow, batch in enumerate(pictures):
         if batch.ndim == 4:
             size = COLOUR_GLANCE, COLOUR_GLANCE
             small = [cv2.resize(picture, size, interpolation=cv2.INTER_AREA) for picture in batch]
             features[:, flow, : 3 * COLOUR_GLANCE**2] = np.reshape(small, (count, -1))
+    return features

@@ -8,11 +8,17 @@ import numpy as np
 from poemflow.engine.arrays import Ints, Pixels
 from poemflow.engine.flows.catalogue import PropertySet
 from poemflow.engine.flows.findings import Bytes
-from poemflow.engine.flows.survey import CHUNK, survey
+from poemflow.engine.flows.survey import CHUNK, Survey, survey
 
 JITTERED = 0.75
 WARP = 0.1  # the spread of each term of the affine map: turns, slants and stretches
 SHIFT = 0.02  # of the image's side
+
+
+@dataclass(frozen=True)
+class Block:
+    features: Bytes  # (examples, flows, FEATURES)
+    labels: Ints
 
 
 @dataclass(frozen=True)
@@ -33,19 +39,23 @@ class Examples:
         rows = np.concatenate([np.resize(random.permutation(rows), each) for rows in members])
         return random.permutation(rows)[:count]
 
-    def features(
+    def survey(
         self, properties: PropertySet, rows: Ints, jitter: np.random.Generator | None = None
-    ) -> tuple[Bytes, bool]:
-        """(rows, flows, FEATURES), and whether any of the images was blank."""
-        features, any_blank = [], False
+    ) -> Survey:
+        parts = []
         for start in range(0, len(rows), CHUNK):
             pixels = np.array(self.pixels[rows[start : start + CHUNK]])
             if jitter is not None:
                 _jitter(pixels, jitter)
-            seen = survey(properties, pixels)
-            features.append(seen.features)
-            any_blank |= bool(seen.blank.any())
-        return np.concatenate(features), any_blank
+            parts.append(survey(properties, pixels))
+        return Survey(
+            np.concatenate([part.features for part in parts]),
+            [found for part in parts for found in part.found],
+            np.concatenate([part.blank for part in parts]),
+        )
+
+    def block(self, properties: PropertySet, rows: Ints, jitter: np.random.Generator) -> Block:
+        return Block(self.survey(properties, rows, jitter).features, self.labels[rows])
 
 
 def _jitter(pixels: Pixels, random: np.random.Generator) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from poemflow.engine.arrays import Bools, Floats, Network
+from poemflow.engine.arrays import Bools, Floats
 from poemflow.engine.flows.findings import Bytes
 from poemflow.engine.flows.survey import CHUNK, FEATURES
 from poemflow.models.session import open_network
@@ -36,6 +36,6 @@ class Classifiers:
 
     def probabilities(self, features: Bytes) -> Floats:
         """(images, flows, classes), from the very network that a bundle will hold."""
-        network: Network = open_network(self.to_onnx(), 1, "cpu")
+        network = open_network(self.to_onnx())
         starts = range(0, len(features), CHUNK)
         return np.concatenate([network(features[start : start + CHUNK]) for start in starts])

@@ -2,13 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 import torch
 
-from poemflow.engine.arrays import Ints
-from poemflow.engine.flows.findings import Bytes
 from poemflow.engine.flows.survey import FEATURES
+from poemflow.training.flows.examples import Block
 from poemflow.training.flows.graph import Classifiers
 from poemflow.training.precision import fast_math
 
@@ -17,8 +16,9 @@ BATCH = 256
 PASSES = 2  # over each block of examples: transforming them costs as much as learning from them
 FEWEST_STEPS = 120
 RATE = 6e-3
+WARM_UP = 0.1
 DECAY = 0.05
-SCALE = 128  # of features while training; folded into the first layer afterwards
+LEAST_SPREAD = 10  # grey levels: a picture that is nearly always empty is not blown up
 
 STEPS = """
     sum0 = MatMul (x, weights0)     in1 = Add (sum0, bias0)     out1 = Relu (in1)
@@ -27,55 +27,54 @@ STEPS = """
 """
 
 
-def train_mlps(
-    blocks: Iterable[tuple[Bytes, Ints]], total: int, flows: int, classes: int, seed: int
-) -> Classifiers:
-    """`blocks` holds `total` examples in all, as features (examples, flows, FEATURES) and labels."""
+Layers = list[tuple[torch.Tensor, torch.Tensor]]
+
+
+def train_mlps(blocks: Iterator[Block], total: int, classes: int, seed: int) -> Classifiers:
+    """`blocks` holds `total` examples in all; only one block is in memory at a time."""
+    first = next(blocks)
+    sample = torch.from_numpy(first.features[:1000]).transpose(0, 1).float()
+    centre = sample.mean(dim=1, keepdim=True)
+    scale = 1 / (sample - centre).std(dim=(1, 2), keepdim=True).clamp(min=LEAST_SPREAD)
+    flows = len(sample)
     random = torch.Generator().manual_seed(seed)
-    layers = [
-        (
-            torch.randn(flows, inputs, outputs, generator=random) / inputs**0.5,
-            torch.zeros(flows, 1, outputs),
-        )
-        for inputs, outputs in itertools.pairwise([FEATURES, UNITS, UNITS, classes])
-    ]
-    parameters = [tensor.requires_grad_() for layer in layers for tensor in layer]
-    optimiser = torch.optim.AdamW(parameters, RATE, weight_decay=DECAY, fused=True)
+    layers = _new_layers(flows, classes, random)
+    optimiser = torch.optim.AdamW(itertools.chain(*layers), RATE, weight_decay=DECAY, fused=True)
     passes = max(PASSES, math.ceil(FEWEST_STEPS * BATCH / total))
-    done = 0
-    centre = None
-    for block, block_labels in blocks:
-        features = torch.from_numpy(block).transpose(0, 1).contiguous()
-        labels = torch.from_numpy(block_labels).long()
-        if centre is None:
-            centre = features[:, :1000].float().mean(dim=1, keepdim=True)
+    done = 0.0
+    for block in itertools.chain([first], blocks):
+        features = torch.from_numpy(block.features).transpose(0, 1).contiguous()
+        labels = torch.from_numpy(block.labels).long()
         for _ in range(passes):
             for rows in torch.randperm(len(labels), generator=random).split(BATCH):
-                done += len(rows)
-                progress = done / (passes * total)
-                optimiser.param_groups[0]["lr"] = RATE * min(progress / 0.1, (1 - progress) / 0.9)
-                logits = _forward(
-                    layers, features.index_select(1, rows).float().sub_(centre).div_(SCALE)
-                )
-                loss = torch.nn.functional.cross_entropy(
-                    logits.flatten(0, 1), labels[rows].repeat(flows)
-                )
+                done += len(rows) / (passes * total)
+                rate = RATE * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+                optimiser.param_groups[0]["lr"] = max(0, rate)
+                inputs = features.index_select(1, rows).float().sub_(centre).mul_(scale)
+                logits = _forward(layers, inputs).flatten(0, 1)
                 optimiser.zero_grad()
-                loss.backward()
+                torch.nn.functional.cross_entropy(logits, labels[rows].repeat(flows)).backward()
                 optimiser.step()
-    assert centre is not None
-    weights = {}
-    for depth, (matrix, bias) in enumerate(layers):
-        weights[f"weights{depth}"], weights[f"bias{depth}"] = (
-            matrix.detach().numpy(),
-            bias.detach().numpy(),
-        )
-    weights["weights0"] = weights["weights0"] / SCALE
-    weights["bias0"] = weights["bias0"] - centre.numpy() @ weights["weights0"]
+    # Folding the standardisation into the first layer lets the network take raw features.
+    matrix, bias = layers[0]
+    layers[0] = scale * matrix, bias - (scale * centre) @ matrix
+    weights = {
+        f"{name}{depth}": tensor.detach().numpy()
+        for depth, layer in enumerate(layers)
+        for name, tensor in zip(("weights", "bias"), layer, strict=True)
+    }
     return Classifiers(STEPS, weights)
 
 
-def _forward(layers: list[tuple[torch.Tensor, torch.Tensor]], x: torch.Tensor) -> torch.Tensor:
+def _new_layers(flows: int, classes: int, random: torch.Generator) -> Layers:
+    layers = []
+    for inputs, outputs in itertools.pairwise([FEATURES, UNITS, UNITS, classes]):
+        matrix = torch.randn(flows, inputs, outputs, generator=random) / (2 * inputs) ** 0.5
+        layers.append((matrix.requires_grad_(), torch.zeros(flows, 1, outputs, requires_grad=True)))
+    return layers
+
+
+def _forward(layers: Layers, x: torch.Tensor) -> torch.Tensor:
     with fast_math():
         for matrix, bias in layers[:-1]:
             x = torch.baddbmm(bias, x, matrix).relu_()

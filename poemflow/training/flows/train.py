@@ -1,17 +1,14 @@
-"""Chooses a set of properties, trains its flows, and measures them on held-out images."""
+"""Chooses a set of properties in a short trial, and trains its flows."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from poemflow.engine.arrays import Floats, Ints, Pixels
 from poemflow.engine.flows.catalogue import SETS
-from poemflow.engine.flows.findings import Bytes
-from poemflow.engine.flows.knowledge import KnowledgeBase
-from poemflow.engine.flows.voting import Committee
-from poemflow.schemas.flows import FlowOptions, FlowScore, FlowsSpec, LabelSource, PropertySetName
-from poemflow.training.flows.calibration import best_sharpness
+from poemflow.engine.flows.ink import is_on_plain_paper
+from poemflow.schemas.flows import FlowOptions, LabelSource, PropertySetName
+from poemflow.training.flows.exam import Exam, FittedFlows
 from poemflow.training.flows.examples import Examples
 from poemflow.training.flows.graph import Classifiers
 from poemflow.training.flows.mlp import train_mlps
@@ -19,30 +16,9 @@ from poemflow.training.flows.svm import MOST_EXAMPLES, train_svms
 from poemflow.training.progress import Progress
 
 VIEWS = 8  # jittered copies of each image
-MOST_VIEWS = 200_000
-TRIAL_VIEWS = 10_000
-MOST_HELD = 10_000
-TRIAL_HELD = 2000
+MOST_VIEWS, MOST_HELD = 240_000, 10_000
+TRIAL_VIEWS, TRIAL_HELD = 10_000, 2000
 BLOCK = 10_000
-
-
-@dataclass(frozen=True)
-class FittedFlows:
-    spec: FlowsSpec
-    networks: dict[str, bytes]
-    arrays: dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class _Course:
-    """What every candidate learns from, and is examined on."""
-
-    train: Examples
-    held: Examples
-    held_model_scores: Floats
-    labelled_by: LabelSource
-    seed: int
-    progress: Progress
 
 
 def train_flows(
@@ -60,95 +36,62 @@ def train_flows(
     """None if the options ask for no properties, or if no flow does better than chance."""
     if options.properties == "none":
         return None
-    course = _Course(
-        Examples(pixels, labels, class_count),
-        Examples(held_pixels, held_labels, class_count),
-        held_model_scores,
-        labelled_by,
-        seed,
-        progress,
-    )
+    examples = Examples(pixels, labels, class_count)
+    held = Examples(held_pixels, held_labels, class_count)
+    exam = Exam(held, held_model_scores, examples.class_shares(), labelled_by)
+    held_rows = np.random.default_rng(seed).permutation(len(held_labels))[:MOST_HELD]
     views = min(VIEWS * len(labels), MOST_VIEWS)
+
+    def fit(name: PropertySetName, is_trial: bool) -> FittedFlows | None:
+        title = f"{'Trying' if is_trial else 'Learning'} {name}"
+        if is_trial:
+            mlps = _mlps(examples, name, min(views, TRIAL_VIEWS), seed, progress, title)
+            return exam.sit(name, mlps, options, held_rows[:TRIAL_HELD])
+        if options.flow_classifier == "svm":
+            return exam.sit(name, _svms(examples, name, seed, progress, title), options, held_rows)
+        return exam.sit(
+            name, _mlps(examples, name, views, seed, progress, title), options, held_rows
+        )
+
     if options.properties != "auto":
-        return _fit(course, options.properties, options, views, MOST_HELD, "Learning properties")
-    quick = options.model_copy(update={"flow_classifier": "mlp"})
-    trials = {
-        name: _fit(course, name, quick, min(views, TRIAL_VIEWS), TRIAL_HELD, f"Trying {name}")
-        for name in SETS
-    }
-    scores = {name: trial.spec.accuracy for name, trial in trials.items() if trial}
-    if not scores:
+        return fit(options.properties, is_trial=False)
+    trials = {name: trial for name in SETS if (trial := fit(name, is_trial=True))}
+    if not trials:
         return None
-    winner = max(scores, key=scores.__getitem__)
-    fitted = trials[winner]
-    if views > TRIAL_VIEWS or options != quick:
-        fitted = _fit(course, winner, options, views, MOST_HELD, "Learning properties")
+    scores = {name: trial.spec.accuracy for name, trial in trials.items()}
+    natural: PropertySetName = (
+        "strokes" if is_on_plain_paper(held_pixels[held_rows[:100]]) else "photos"
+    )
+    winner = _better(scores, min(len(held_rows), TRIAL_HELD), natural)
+    trial_was_whole = views <= TRIAL_VIEWS and options.flow_classifier == "mlp"
+    fitted = trials[winner] if trial_was_whole else fit(winner, is_trial=False)
     return fitted and replace(fitted, spec=fitted.spec.model_copy(update={"trial": scores}))
 
 
-def _fit(
-    course: _Course,
-    name: PropertySetName,
-    options: FlowOptions,
-    views: int,
-    most_held: int,
-    title: str,
-) -> FittedFlows | None:
-    properties, train = SETS[name], course.train
-    random = np.random.default_rng(course.seed)
-    blanks = []
+def _better(
+    scores: dict[PropertySetName, float], images: int, natural: PropertySetName
+) -> PropertySetName:
+    """A lead within two standard errors is luck; then the words that suit the images win."""
+    leader = max(scores, key=scores.__getitem__)
+    luck = 2 * (sum(score * (1 - score) for score in scores.values()) / images) ** 0.5
+    return natural if natural in scores and scores[leader] - scores[natural] <= luck else leader
 
-    def blocks(rows: Ints, jitter: bool) -> Iterator[tuple[Bytes, Ints]]:
-        for block in course.progress.track(np.array_split(rows, -(-len(rows) // BLOCK)), title):
-            features, any_blank = train.features(properties, block, random if jitter else None)
-            blanks.append(any_blank)
-            yield features, train.labels[block]
 
-    if options.flow_classifier == "svm":
-        [(features, labels)] = blocks(
-            train.draw(min(len(train.labels), MOST_EXAMPLES), random), False
-        )
-        classifiers: Classifiers = train_svms(features.swapaxes(0, 1), labels, train.class_count)
-    else:
-        classifiers = train_mlps(
-            blocks(train.draw(views, random), True),
-            views,
-            len(properties.properties),
-            train.class_count,
-            course.seed,
-        )
-    rows = np.sort(random.permutation(len(course.held.labels))[:most_held])
-    labels, model_scores = course.held.labels[rows], course.held_model_scores[rows]
-    probabilities = classifiers.probabilities(course.held.features(properties, rows)[0])
-    useful = KnowledgeBase.of(probabilities, labels).beats_chance()
-    if not useful.any():
-        return None
-    probabilities = probabilities[:, useful]
-    knowledge = KnowledgeBase.of(np.concatenate([probabilities, model_scores[:, None]], 1), labels)
-    effectiveness, shares = knowledge.effectiveness(options.effectiveness), train.class_shares()
-    committee = Committee(
-        options.vote, effectiveness, np.ones(len(effectiveness), np.float32), shares
-    )
-    sharpness = best_sharpness(committee.evidence(probabilities), labels, np.log(shares))
-    tally = replace(committee, sharpness=sharpness).tally(
-        probabilities, model_scores, model_scores.argmax(1), np.zeros(len(rows), bool)
-    )
-    names = np.array([each.name for each in properties.properties])
-    spec = FlowsSpec(
-        property_set=name,
-        trial={},
-        flows=[
-            FlowScore(name=n, accuracy=a)
-            for n, a in zip(names[useful].tolist(), knowledge.accuracies(), strict=False)
-        ],
-        dropped=names[~useful].tolist(),
-        classifier=options.flow_classifier,
-        effectiveness=options.effectiveness,
-        vote=options.vote,
-        labelled_by=course.labelled_by,
-        knows_blank=any(blanks),
-        sharpness=sharpness,
-        accuracy=float((tally.opinion == labels).mean()),
-    )
-    networks = {"flows": classifiers.keep(useful).to_onnx()}
-    return FittedFlows(spec, networks, {**vars(knowledge), "class_shares": shares})
+def _mlps(
+    examples: Examples, name: PropertySetName, views: int, seed: int, progress: Progress, title: str
+) -> Classifiers:
+    random = np.random.default_rng(seed)
+    parts = np.array_split(examples.draw(views, random), -(-views // BLOCK))
+    blocks = (examples.block(SETS[name], rows, random) for rows in progress.track(parts, title))
+    return train_mlps(blocks, views, examples.class_count, seed)
+
+
+def _svms(
+    examples: Examples, name: PropertySetName, seed: int, progress: Progress, title: str
+) -> Classifiers:
+    random = np.random.default_rng(seed)
+    # Jittered, so that a rare class's repeats differ between training and calibration.
+    rows = examples.draw(min(VIEWS * len(examples.labels), MOST_EXAMPLES), random)
+    block = examples.block(SETS[name], rows, random)
+    flows = progress.track(list(block.features.swapaxes(0, 1)), title)
+    return train_svms(flows, block.labels, examples.class_count)
