@@ -15,16 +15,15 @@ ENOUGH_EXEMPLARS = 3
 
 
 def check_examples(run: Run, surveyed: Columns, rows: Ints, share: float) -> Columns:
+    tallies: dict[str | None, Ints] = {}  # by entry: the images under its rule, and those alike
+
     def measure(batch: Ints) -> Columns:
         explanations = run.explain(run.pixels[batch], "rule", "exemplars", "counterexemplars")
-        rules = [
-            _check_rule(explanation, row, surveyed)
-            for explanation, row in zip(explanations, batch, strict=True)
-        ]
+        pairs = zip(explanations, batch, strict=True)
         return {
             "row": batch,
             "label": surveyed["label"][batch],
-            **dict(zip(("rule_holds", "precision", "covered"), np.array(rules).T, strict=True)),
+            **join(_check_rule(explanation, row, surveyed, tallies) for explanation, row in pairs),
             **_check_exemplars(run, run.pixels[batch], explanations),
             **_check_counterexemplars(run, run.pixels[batch], explanations),
         }
@@ -53,20 +52,28 @@ def satisfy(codes: Floats, conditions: Sequence[Condition]) -> Bools:
     low = [-np.inf if c.above is None else c.above for c in conditions]
     high = [np.inf if c.at_most is None else c.at_most for c in conditions]
     values = codes[:, [c.dim for c in conditions]]
-    return ((values > np.array(low, codes.dtype)) & (values <= np.array(high, codes.dtype))).all(1)
+    meets = (values > np.array(low, codes.dtype)) & (values <= np.array(high, codes.dtype))
+    return np.all(meets, axis=1)
 
 
-def _check_rule(explanation: Explanation, row: int, surveyed: Columns) -> tuple[float, ...]:
-    """Whether it holds for its image; its precision on the other images, and their number."""
-    rule = explanation.rule
+def _check_rule(
+    explanation: Explanation, row: int, surveyed: Columns, tallies: dict[str | None, Ints]
+) -> dict[str, list[float]]:
+    """Precision and coverage leave out the image itself."""
+    rule, entry = explanation.rule, explanation.match.entry
     if rule is None:
-        return False, np.nan, np.nan
+        return {"rule_holds": [False], "precision": [np.nan], "covered": [np.nan]}
+    codes, labels = surveyed["code"], surveyed["label"]
+    if entry not in tallies:
+        members = labels[satisfy(codes, rule.conditions)]
+        tallies[entry] = np.array([len(members), np.sum(members == labels[row])])
+    covered, alike = tallies[entry] - satisfy(codes[[row]], rule.conditions)
     holds = satisfy(np.array([explanation.latent]), rule.conditions)[0]
-    others = satisfy(surveyed["code"], rule.conditions)
-    others[row] = False
-    alike = surveyed["label"][others] == surveyed["label"][row]
-    precision = alike.mean() if len(alike) else np.nan
-    return holds and rule.label == explanation.prediction.label, precision, len(alike)
+    return {
+        "rule_holds": [holds and rule.label == explanation.prediction.label],
+        "precision": [alike / covered if covered else np.nan],
+        "covered": [covered],
+    }
 
 
 def _check_exemplars(run: Run, pixels: Pixels, explanations: list[Explanation]) -> Columns:

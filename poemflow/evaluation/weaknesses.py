@@ -39,7 +39,7 @@ def _of_matching(figures: Figures) -> Iterator[str]:
     if figures.hit_rate < 0.9:
         yield (
             f"{1 - figures.hit_rate:.0%} of images match no stored rule, and are slow to explain. "
-            "More reference images like them, or a larger --base-size, would help."
+            "More reference images like them, or a larger --base-size, may help."
         )
     if figures.reconstruction_rmse > 45:
         yield (

@@ -50,7 +50,7 @@ def _parse(line: str) -> Explanation | str:
 def _lines(file: Path, console: Console) -> Iterator[str]:
     bar = rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal)
     try:
-        with bar, bar.open(file, encoding="utf-8-sig", description="Reading") as lines:
+        with bar, bar.open(file, "r", encoding="utf-8-sig", description="Reading") as lines:
             yield from lines
     except UnicodeDecodeError:
         raise PoemflowError(f"{file} is not UTF-8 text; unpack it, or save it as UTF-8") from None

@@ -30,7 +30,7 @@ class Overlay:
 
 def backdrop_of(pixels: Pixels) -> str:
     """The image in dim grey, on which both colours stand out."""
-    grey = _shrunk(Image.fromarray((pixels.mean(axis=-1) * 0.45 + 16).astype(np.uint8)))
+    grey = _shrunk(Image.fromarray((pixels.mean(axis=-1) * 0.4 + 16).astype(np.uint8)))
     return encode_png(np.asarray(grey)[..., None])
 
 

@@ -22,7 +22,7 @@ def shown(tmp_path):
     def shown(text, encoding="utf-8", **options):
         (tmp_path / "saved.jsonl").write_bytes(text.encode(encoding))
         show(tmp_path / "saved.jsonl", tmp_path / "page.html", **options)
-        return re.findall(r'quiet"><bdi>(.)</bdi>', (tmp_path / "page.html").read_text())
+        return re.findall(r"Image <bdi>(.)</bdi>", (tmp_path / "page.html").read_text())
 
     return shown
 

@@ -55,7 +55,7 @@ def test_every_part_of_an_explanation_is_shown(page, explanation, tmp_path):
     text = page.inner_text("article")
     assert explanation.summary in text
     assert f"of the {explanation.rule.support} reference images" in text
-    assert f"Red: speaks for {explanation.prediction.label}" in text
+    assert f"Solid red: speaks for {explanation.prediction.label}" in text
     assert page.get_by_alt_text("An exemplar of").count() == len(explanation.exemplars)
     assert page.get_by_label("What changed").count() == len(explanation.counterexemplars)
     votes = page.locator(".pf-votes figure:has(img)").all_inner_texts()
@@ -98,7 +98,7 @@ def test_users_text_stays_text(page, explanation, tmp_path):
     visit(page, fields | {"metadata": {MARKUP: MARKUP}}, tmp_path)
 
     assert page.locator("#injected, [onerror]").count() == 0
-    assert f"Red: speaks for {MARKUP}" in page.inner_text("article")
+    assert f"Solid red: speaks for {MARKUP}" in page.inner_text("article")
     assert page.get_by_alt_text(f"An exemplar of {MARKUP}").count() == len(explanation.exemplars)
 
 
