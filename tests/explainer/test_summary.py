@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from poemflow.explainer.summary import changes, reading
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "sentence"),
+    [
+        (slice(0, 1), slice(4, 5), "A small change, mostly at the top, makes it read 9."),
+        (slice(8, 9), slice(0, 1), "A small change, mostly at the bottom left, makes it read 9."),
+        (slice(4, 5), slice(4, 5), "A small change, mostly in the middle, makes it read 9."),
+        (slice(0, 9), slice(7, 9), "A change, mostly on the right, makes it read 9."),
+        (slice(0, 9), slice(0, 9), "A change makes it read 9."),
+    ],
+)
+def test_a_change_is_placed_and_sized(rows, columns, sentence):
+    image = (np.indices((9, 9)).sum(axis=0) % 2 * 255).astype(np.uint8)[None, ..., None]
+    edit = image.copy()
+    edit[:, rows, columns] ^= 255
+    assert changes(image, edit, ["9"]) == [sentence]
+
+
+def test_confidence_is_never_rounded_up_to_certainty():
+    assert reading("4", 0.971) == "The model reads 4 (97%)."
+    assert reading("4", 0.998) == "The model reads 4 (over 99%)."
