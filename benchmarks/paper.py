@@ -34,10 +34,7 @@ class Setup:
     settings: str  # default or paper
 
     def bundle(self) -> Path:
-        if (self.model, self.settings) == ("CNN", "default") and self.dataset in (
-            "mnist",
-            "fashion",
-        ):
+        if self in (Setup("mnist", "CNN", "default"), Setup("fashion", "CNN", "default")):
             return bundles.fitted(self.dataset)
         folder = data.CACHE / "paper" / f"{self.dataset}-{self.model}-{self.settings}"
         if not folder.exists():
@@ -46,7 +43,8 @@ class Setup:
             if self.settings == "paper":
                 options |= {"latent_dims": 4 if self.dataset == "mnist" else 8, "alpha": 0.35}
             folder.parent.mkdir(parents=True, exist_ok=True)
-            poemflow.fit(model, data.load(self.dataset).train, folder, **options)
+            # The budget is ample, so that a busy machine fits the same bundle as an idle one.
+            poemflow.fit(model, data.load(self.dataset).train, folder, time_budget=7200, **options)
         return folder
 
     def explainer(self, size: int | None = None, parts=PAPER_PARTS) -> poemflow.Explainer:

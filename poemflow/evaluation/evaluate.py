@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from poemflow.engine.arrays import Ints, Pixels
+from poemflow.engine.sampling import classes_in_turn
 from poemflow.evaluation.columns import Columns, with_label
 from poemflow.evaluation.examples import check_examples, example_figures
-from poemflow.evaluation.maps import check_maps, classes_in_turn, map_figures
+from poemflow.evaluation.maps import check_maps, map_figures
 from poemflow.evaluation.opinion import opinion_figures
 from poemflow.evaluation.run import Run, Tracker
 from poemflow.evaluation.saliency import ALL_STEPS, step_positions

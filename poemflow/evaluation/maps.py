@@ -16,15 +16,6 @@ MAPS = ("saliency", "exemplar_difference", "brightness", "random")
 NOISE = 0.02 * 255
 
 
-def classes_in_turn(labels: Ints) -> Ints:
-    """An order of the rows in which any start has about as many of each label."""
-    turns = np.empty(len(labels), np.int64)
-    for label in np.unique(labels):
-        own = labels == label
-        turns[own] = np.arange(own.sum())
-    return np.argsort(turns, kind="stable")
-
-
 def check_maps(run: Run, surveyed: Columns, rows: Ints, steps: int) -> Columns:
     generator = np.random.default_rng(0)
     classifier, fill = run.explainer.model.classifier, run.explainer.fill

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from poemflow.report.templating import save_page
+from poemflow.report.templating import check_destination, save_page
 from poemflow.report.view import render_explanation
 from poemflow.schemas.explanation import Explanation
 
@@ -16,6 +16,7 @@ def write_report(
     explanations: Iterable[Explanation], path: str | Path, title: str = "Explanations"
 ) -> tuple[int, int]:
     """Return how many the page shows, and how many there were: it runs through them all."""
+    check_destination(path)
     cards: list[str] = []
     total = characters = 0
     for explanation in explanations:

@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from poemflow.cli.explain_options import Device, Model
-from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.evaluation import SAMPLE_SIZE
 
 
@@ -37,11 +36,12 @@ def evaluate(
     from poemflow.images.sets import open_images
     from poemflow.models.session import available_cores
     from poemflow.report.evaluation import write_evaluation
+    from poemflow.report.templating import check_destination
     from poemflow.report.terminal import print_evaluation
     from poemflow.training.progress import Progress
 
-    if report and not report.parent.is_dir():
-        raise PoemflowError(f"{report.parent} is not a folder, so {report} cannot be written")
+    if report:
+        check_destination(report)
     progress = Progress()
     image_set = open_images(images)
     explainer = Explainer.load(bundle, model, available_cores(), device)
