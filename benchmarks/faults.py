@@ -23,6 +23,7 @@ from benchmarks.rig import (
     Serve,
     Servers,
     answers,
+    backlog,
     is_drained,
     is_running,
     private_servers,
@@ -161,7 +162,7 @@ def run(
                 saboteur.strike(name)
                 sending.result()
                 half_a_share = (end - first) // 2  # so the next fault meets a working pipeline
-                wait_until(lambda most=half_a_share: broker.backlog()["images"] <= most, 600)
+                wait_until(lambda most=half_a_share: backlog(broker, "images") <= most, 600)
                 print(f"{end:>9,} images  {time.monotonic() - started:5.1f} s  {name}", flush=True)
         wait_until(lambda: is_drained(broker), 600)
         explained, rejected = answers(broker)

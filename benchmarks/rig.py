@@ -1,5 +1,6 @@
 """Real `poemflow serve` processes on loopback, watched from outside as a user would."""
 
+import math
 import os
 import re
 import subprocess
@@ -69,7 +70,7 @@ class Serve:
 
     def started(self) -> "Serve":
         wait_until(lambda: self.url in self.log or self.process.poll() is not None)
-        assert self.process.poll() is None, self.log
+        assert self.process.poll() is None, f"exit status {self.process.returncode}: {self.log}"
         return self
 
     def workers(self, role: str = "") -> list[psutil.Process]:
@@ -120,13 +121,19 @@ def answers(broker: Broker) -> tuple[Counter[str], Counter[str]]:
     return explained, rejected
 
 
+def backlog(broker: Broker, *topics: str) -> float:
+    """Infinite while the broker cannot be asked."""
+    with suppress(PoemflowError):
+        return sum(count for topic, count in broker.backlog().items() if topic in topics)
+    return math.inf
+
+
 def is_drained(broker: Broker) -> bool:
-    """The lanes are asked in order and then again: a commit's effects arrive one by one."""
-    for _ in range(2):
-        time.sleep(0.2)
-        if (backlog := broker.backlog())["images"] or backlog["abele"]:
-            return False
-    return True
+    """Asked twice: a commit's offsets may show before the misses that it forwarded."""
+    if backlog(broker, "images", "abele"):
+        return False
+    time.sleep(0.2)
+    return not backlog(broker, "images", "abele")
 
 
 @dataclass(frozen=True)

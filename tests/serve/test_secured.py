@@ -49,6 +49,8 @@ def cluster(tmp_path_factory):
     kafka = {
         "listeners": f"PLAINTEXT://127.0.0.1:{open_port},SASL_SSL://127.0.0.1:{sasl_port},"
         f"SSL://127.0.0.1:{mutual_port}",
+        "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,"
+        "SASL_SSL:SASL_SSL",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": both,
         "ssl.truststore.type": "PEM",

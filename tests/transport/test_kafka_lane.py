@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
@@ -41,6 +42,7 @@ def start_worker(connection, broker):
 
         def start(name="w", role="explain", patience=60, process=None):
             lane = (process or KafkaBroker(connection)).lane(role, name, patience)
+            lane.close = cache(lane.close)  # a test may close it early
             return lanes.enter_context(closing(lane))
 
         yield start

@@ -9,6 +9,7 @@ from confluent_kafka import Consumer, Producer
 from poemflow.schemas.connection import Connection, Role
 from poemflow.schemas.errors import PoemflowError
 from poemflow.transport.broker import INPUT_OF, Record, Start, Topic
+from poemflow.transport.kafka.backlog import Backlog
 from poemflow.transport.kafka.clients import REQUEST_SECONDS, failure, producer_config, translated
 from poemflow.transport.kafka.follower import KafkaFollower
 from poemflow.transport.kafka.lane import KafkaLane, member_config
@@ -36,6 +37,7 @@ class KafkaBroker:
         self._producers: dict[Topic, Producer] = {}
         self._lock = threading.Lock()
         self._probation = Probation()
+        self._backlog = Backlog(connection, self.topics)
 
     def prepare(self, partitions: int | None) -> None:
         """Create every topic that is missing, and check them all."""
@@ -112,7 +114,8 @@ class KafkaBroker:
         return KafkaLane(self.topics, role, consumer, transactions, self._probation)
 
     def backlog(self) -> dict[Topic, int]:
-        return {topic: self.topics.lag(role) for role, topic in INPUT_OF.items()}
+        return {topic: self._backlog.of(role) for role, topic in INPUT_OF.items()}
 
     def close(self) -> None:
+        self._backlog.close()
         self._producers = {}

@@ -1,12 +1,11 @@
 """Creating, checking and measuring poemflow's topics."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -15,10 +14,16 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
-from poemflow.schemas.connection import Connection, Role
+from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
-from poemflow.transport.broker import INPUT_OF, MAX_MESSAGE_BYTES, Start, Topic
-from poemflow.transport.kafka.clients import REQUEST_SECONDS, client_config, translated
+from poemflow.transport.broker import MAX_MESSAGE_BYTES, Start, Topic
+from poemflow.transport.kafka.clients import (
+    DENIED,
+    REQUEST_SECONDS,
+    client_config,
+    failure,
+    translated,
+)
 from poemflow.transport.lane import AccessDenied
 
 DEFAULT_PARTITIONS = 12
@@ -36,13 +41,16 @@ Partition = tuple[str, int]
 
 
 class Topics:
-    """Connects at once, and raises PoemflowError if the broker is out of reach or says no."""
+    """Connects at once, and raises PoemflowError if the broker is out of reach or says no.
+
+    Each call holds on to the admin client that it began with: another thread may replace it.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self.prefix = connection.prefix
         self._errors: dict[int, str] = {}
         errors = self._errors
-        config = client_config(connection)
+        self._settings = config = client_config(connection)
         with translated("load its TLS files"):
             self._admin = AdminClient(
                 config | {"error_cb": lambda error: errors.update({error.code(): error.str()})}
@@ -73,10 +81,9 @@ class Topics:
     def partitions(self, topic: Topic) -> list[Partition]:
         """Empty if there is no such topic."""
         name = self.name(topic)
-        self._admin.poll(0)  # or unread connection errors pile up
-        asked = self._admin.describe_topics(
-            TopicCollection([name]), request_timeout=REQUEST_SECONDS
-        )
+        admin = self._admin
+        admin.poll(0)  # or unread connection errors pile up
+        asked = admin.describe_topics(TopicCollection([name]), request_timeout=REQUEST_SECONDS)
         with translated(f"describe the topic {name}"):
             if _failed_with(asked[name], KafkaError.UNKNOWN_TOPIC_OR_PART):
                 return []
@@ -99,9 +106,9 @@ class Topics:
             )
             for topic in missing
         ]
-        names = ", ".join(map(self.name, missing))
+        admin, names = self._admin, ", ".join(map(self.name, missing))
         with translated(f"create {names} (an administrator can, as docs/operating.md lists them)"):
-            for made in self._admin.create_topics(wanted, request_timeout=60).values():
+            for made in admin.create_topics(wanted, request_timeout=60).values():
                 if not _failed_with(made, KafkaError.TOPIC_ALREADY_EXISTS):
                     made.result()
         deadline = time.monotonic() + REQUEST_SECONDS  # brokers hear of it after the controller
@@ -123,37 +130,41 @@ class Topics:
     def _config(self, topic: Topic) -> dict[str, str]:
         """Empty for a client that may not read it."""
         resource = ConfigResource("topic", self.name(topic))
-        asked = self._admin.describe_configs([resource], request_timeout=REQUEST_SECONDS)[resource]
+        admin = self._admin
+        asked = admin.describe_configs([resource], request_timeout=REQUEST_SECONDS)[resource]
         with translated(f"describe the topic {resource.name}"):
             if _failed_with(asked, KafkaError.TOPIC_AUTHORIZATION_FAILED):
                 return {}
             return {name: entry.value for name, entry in asked.result().items()}
 
-    def offsets(self, partitions: Iterable[Partition], at: Start) -> dict[Partition, int]:
+    def offsets(self, partitions: Collection[Partition], at: Start) -> dict[Partition, int]:
         """The end lies past any open transaction. A time after the last record gives the end."""
         if isinstance(at, datetime):
             spec = OffsetSpec.for_timestamp(max(0, int(at.timestamp() * 1000)))
         else:
             spec = OffsetSpec.earliest() if at == "beginning" else OffsetSpec.latest()
         wanted = {TopicPartition(*partition): spec for partition in partitions}
+        ends = self.offsets(partitions, "end") if isinstance(at, datetime) else {}
+        deadline = time.monotonic() + REQUEST_SECONDS
+        while True:
+            try:
+                return ends | self._list_offsets(wanted)
+            except KafkaException as error:
+                if error.args[0].code() in DENIED or time.monotonic() > deadline:
+                    raise failure(error.args[0], "list offsets") from None
+            # This call neither retries nor forgets a partition's old leader; a new client does.
+            time.sleep(0.2)
+            self._admin = AdminClient(self._settings)
+
+    def _list_offsets(self, wanted: dict[TopicPartition, Any]) -> dict[Partition, int]:
         if not wanted:
             return {}
-        ends = self.offsets(partitions, "end") if isinstance(at, datetime) else {}
-        asked = self._admin.list_offsets(
-            wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=REQUEST_SECONDS
+        admin = self._admin
+        asked = admin.list_offsets(
+            wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=5
         )
-        with translated("list offsets"):
-            found = {(p.topic, p.partition): answer.result().offset for p, answer in asked.items()}
-        return ends | {partition: offset for partition, offset in found.items() if offset >= 0}
-
-    def lag(self, role: Role) -> int:
-        partitions, group = self.partitions(INPUT_OF[role]), self.group(role)
-        request = ConsumerGroupTopicPartitions(group, [TopicPartition(*p) for p in partitions])
-        asked = self._admin.list_consumer_group_offsets([request], request_timeout=REQUEST_SECONDS)
-        with translated(f"read the offsets of the group {group}"):
-            done = {p.partition: p.offset for p in asked[group].result().topic_partitions}
-        first, end = self.offsets(partitions, "beginning"), self.offsets(partitions, "end")
-        return sum(max(0, end[p] - max(first[p], done[p[1]])) for p in partitions)
+        found = {(p.topic, p.partition): answer.result().offset for p, answer in asked.items()}
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
 
 
 def _failed_with(answer: Any, code: int) -> bool:

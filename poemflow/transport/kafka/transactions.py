@@ -36,16 +36,17 @@ class Transactions:
         self, outputs: Sequence[Record], offsets: list[TopicPartition], membership: Any
     ) -> None:
         """The broker refuses the offsets, and so the whole, unless `membership` is current."""
-        producer = self._producer
         with translated("commit"):
-            producer.begin_transaction()
+            self._producer.begin_transaction()
             for record in outputs:
                 name = f"{self._prefix}.{record.topic}"
-                producer.produce(name, record.value, record.key, headers=list(record.headers))
-            producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS)
-            producer.commit_transaction(TRANSACTION_SECONDS)  # flushes; fails if any send did
+                self._producer.produce(name, record.value, record.key, headers=[*record.headers])
+            self._producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS)
+            # This flushes, and fails if any send has failed or expired.
+            self._producer.commit_transaction(TRANSACTION_SECONDS)
 
     def close(self) -> None:
+        """Destroys the producer now: left to the collector, it could still fence its successor."""
         with suppress(KafkaException):  # none is open, or the broker will time it out
             self._producer.abort_transaction(1)
-        self._producer.purge()
+        del self._producer  # its own `close` would first wait for every outstanding send

@@ -1,0 +1,48 @@
+"""How far a consumer group is behind."""
+
+import threading
+
+from confluent_kafka import Consumer, TopicPartition
+
+from poemflow.schemas.connection import Connection, Role
+from poemflow.transport.broker import INPUT_OF
+from poemflow.transport.kafka.clients import client_config, translated
+from poemflow.transport.kafka.topics import Topics
+
+ANSWER_SECONDS = 5
+
+
+class Backlog:
+    """Asks through consumers that never join their groups.
+
+    librdkafka's admin call for a group's offsets crashes the process when the coordinator moves.
+    """
+
+    def __init__(self, connection: Connection, topics: Topics) -> None:
+        self._config = client_config(connection) | {
+            "enable.auto.commit": False,
+            "isolation.level": "read_uncommitted",  # or it would wait for open transactions
+        }
+        self._topics = topics
+        self._consumers: dict[Role, Consumer] = {}
+        self._lock = threading.Lock()
+
+    def of(self, role: Role) -> int:
+        """In offsets, of which each transaction also takes one."""
+        partitions, group = self._topics.partitions(INPUT_OF[role]), self._topics.group(role)
+        if not partitions:
+            return 0
+        with self._lock, translated(f"read the offsets of the group {group}"):
+            if role not in self._consumers:
+                self._consumers[role] = Consumer(self._config | {"group.id": group})
+            consumer = self._consumers[role]
+            consumer.poll(0)  # or unread connection errors pile up
+            answer = consumer.committed([TopicPartition(*p) for p in partitions], ANSWER_SECONDS)
+        done = {(p.topic, p.partition): p.offset for p in answer}
+        first, end = (self._topics.offsets(partitions, at) for at in ("beginning", "end"))
+        return sum(max(0, end[p] - max(first[p], done[p])) for p in partitions)
+
+    def close(self) -> None:
+        with self._lock:
+            while self._consumers:
+                self._consumers.popitem()[1].close()
