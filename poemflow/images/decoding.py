@@ -31,13 +31,15 @@ def open_image(data: bytes) -> Image.Image:
     """Read the header alone."""
     if not data:
         raise BadInput("empty_image", "the image has no bytes")
+    if data.startswith(b"RIFF"):  # Pillow allocates a WebP's canvas as it opens the file
+        _check_size(*_webp_size(data))
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
+        _check_size(*image.size, len(image.getbands()) * sample_bits(image))
     except UnidentifiedImageError:
         raise _unidentified(data) from None
     except Exception as error:
         raise as_bad_input(error) from None
-    _check_limits(image)
     return image
 
 
@@ -51,15 +53,21 @@ def sample_bits(image: Image.Image) -> int:
     return 8 * int(ImageMode.getmode(image.mode).typestr[2:])
 
 
-def _check_limits(image: Image.Image) -> None:
-    width, height = image.size
+def _webp_size(data: bytes) -> tuple[int, int]:
+    """Where the lossy, the lossless and the extended header keep it."""
+    layouts = {b"VP8 ": (26, 16, 14, 0), b"VP8L": (21, 14, 14, 1), b"VP8X": (24, 24, 24, 1)}
+    start, stride, bits, least = layouts.get(data[12:16], (0, 0, 0, 0))
+    fields = int.from_bytes(data[start : start + 6], "little")
+    return fields % 2**bits + least, (fields >> stride) % 2**bits + least
+
+
+def _check_size(width: int, height: int, bits_per_pixel: int = 0) -> None:
     subject = f"a {width}×{height} image"
     if width * height > MAX_PIXELS:
         raise _too_many_pixels(subject)
     if max(width, height) > MAX_SIDE:
         raise BadInput("image_too_large", f"{subject} is past the limit of {MAX_SIDE:,} a side")
-    decoded = width * height * len(image.getbands()) * sample_bits(image) // 8
-    if decoded > MAX_DECODED_BYTES:
+    if (decoded := width * height * bits_per_pixel // 8) > MAX_DECODED_BYTES:
         raise BadInput(
             "image_too_large",
             f"{subject} decodes to {decoded / 1e6:.0f} MB, past the limit of "

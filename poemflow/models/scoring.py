@@ -31,7 +31,8 @@ def to_tensor(pixels: Pixels, spec: InputSpec) -> np.ndarray:
 
 def in_batches(backend: Backend, spec: InputSpec, batch_values: int) -> Callable[[Pixels], Floats]:
     """Return a function from any number of images to the raw outputs, (images, columns)."""
-    size = spec.fixed_batch or max(1, batch_values // math.prod(spec.shape))
+    efficient = max(1, batch_values // math.prod(spec.shape))
+    size = spec.fixed_batch or min(efficient, spec.max_batch or efficient)
 
     def call(pixels: Pixels) -> Floats:
         count = len(pixels)

@@ -38,6 +38,7 @@ class InputSpec(Message):
     dtype: Literal["float16", "float32", "float64", "uint8"]
     shape: tuple[int, ...] = Field(description="Of one image, without the batch axis")
     fixed_batch: PositiveInt | None = None
+    max_batch: PositiveInt | None = None
     channels_first: bool = True
     channel_order: ChannelOrder = "rgb"
     divisor: float = 1
@@ -94,6 +95,7 @@ class ModelOptions(Options):
     size: Size | None = Field(None, title="HxW", description="If the model takes any size")
     channels: Literal[1, 3] | None = Field(None, description="If the model does not declare them")
     layout: Layout | None = Field(None, description="If the model does not declare it")
+    max_batch: PositiveInt | None = Field(None, description="The most images for one call")
     resize: Resize | None = Field(
         None, description="For an image of another shape; stretch unless --crop-from is given"
     )

@@ -1,6 +1,7 @@
 """Input that must be refused with a code: never a crash, a stall or a wrong picture."""
 
 import io
+import struct
 import subprocess
 import sys
 import zlib
@@ -18,6 +19,8 @@ from poemflow.schemas.model import Geometry
 
 GEOMETRY = Geometry(height=32, width=32, channels=3)
 NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8))
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 
 # Reads a file with only so many megabytes to spare, and prints the outcome.
 CAPPED = """
@@ -38,8 +41,8 @@ for data in files:
 """
 
 
-def saved(format):
-    NOISE.save(file := io.BytesIO(), format)
+def saved(format, **options):
+    NOISE.save(file := io.BytesIO(), format, **options)
     return file.getvalue()
 
 
@@ -69,7 +72,7 @@ def code_of(data):
     return refusal.value.code
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@on_linux
 def test_an_image_past_a_limit_is_refused_from_its_header_with_no_memory_to_spare(tmp_path):
     sizes = [(8001, 8000), (12_000, 12_000), (100_000, 100_000), (6000, 6000, 16), (1, 2_000_000)]
     assert read_capped(tmp_path, 40, *(blank_png(*size) for size in sizes)) == [
@@ -81,7 +84,26 @@ def test_an_image_past_a_limit_is_refused_from_its_header_with_no_memory_to_spar
     ]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+@on_linux
+def test_every_format_is_refused_by_the_size_that_its_header_claims(tmp_path):
+    def claiming(data, at, layout, *values):
+        struct.pack_into(layout, patched := bytearray(data), at, *values)
+        return patched
+
+    files = [
+        claiming(FILES["JPEG"], FILES["JPEG"].index(b"\xff\xc0") + 5, ">HH", 9000, 10_000),
+        claiming(FILES["BMP"], 18, "<II", 10_000, 9000),
+        claiming(FILES["GIF"], 6, "<HH", 10_000, 9000),
+        claiming(claiming(FILES["TIFF"], 18, "<I", 10_000), 30, "<I", 9000),
+        claiming(FILES["WEBP"], 26, "<HH", 10_000, 9000),
+        claiming(saved("WEBP", lossless=True), 21, "<I", 9999 | 8999 << 14),
+        claiming(saved("WEBP", xmp=b"<x/>"), 24, "<HxH", 9999, 8999),
+    ]
+    refusal = "image_too_large a 10000×9000 image is past the limit of 64 megapixels"
+    assert read_capped(tmp_path, 40, *files) == [refusal] * 7
+
+
+@on_linux
 def test_an_image_at_both_limits_is_read_in_little_more_than_its_decoded_size(tmp_path):
     assert read_capped(tmp_path, 340, blank_png(8000, 8000, rows=8000)) == ["255.0"]
 

@@ -40,6 +40,7 @@ def settle_feeding(
         name=signature.name,
         shape=shape,
         fixed_batch=batch,
+        max_batch=options.max_batch,
         channels_first=channels_first,
         channel_order=options.channel_order,
         **pixel_scaling(options, signature.dtype, channels, source.kind),

@@ -84,7 +84,8 @@ def _first_outputs(call: Callable[[Pixels], Floats], pixels: Pixels, spec: Input
         shape = ", ".join(map(str, (spec.fixed_batch or "n", *spec.shape)))
         raise PoemflowError(
             f"the model fails on {spec.dtype} input of shape ({shape}); if it takes another, see "
-            f"--size, --channels and --layout. It said: {type(error).__name__}: {error}"
+            f"--size, --channels, --layout and --max-batch. It said: "
+            f"{type(error).__name__}: {error}"
         ) from error
 
 

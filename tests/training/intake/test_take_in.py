@@ -75,6 +75,16 @@ def test_a_threshold_decides_the_labels_and_so_the_accuracy():
     assert intake.accuracy == np.mean(expected == LABELS) < 0.95
 
 
+def test_a_model_that_limits_its_batches_is_given_no_larger_ones():
+    def limited(images):
+        assert len(images) <= 8, "the batch is too large"
+        return function(images)
+
+    with pytest.raises(PoemflowError, match=r"--max-batch.*the batch is too large"):
+        taken(limited)
+    assert np.abs(taken(limited, max_batch=8).scores - SCORES).max() < 1e-5
+
+
 def test_a_function_is_found_by_name_in_the_working_folder(tmp_path, monkeypatch):
     (tmp_path / "my_scorer.py").write_text(
         "def score(images):\n"
