@@ -89,7 +89,8 @@ def episode(pools: Pools, odd: Signals, share: float, seed: int) -> tuple[float,
 def one_source_of_ten(pools: Pools, odd: Signals, seed: int) -> float:
     """Return how many of its own images the drifting source sends before it is named."""
     stream = Stream(pools, seed)
-    stream.send(stream.draw(pools.clean, 3000 + 70 * seed), TEN * 500, batch=500)
+    each = 300 + 7 * seed
+    stream.send(stream.draw(pools.clean, 10 * each), TEN * each, batch=500)
     began = stream.sent
     mixed = stream.blend(pools.clean, odd, np.arange(4000) % 10 == 0)
     named = [c for c in stream.send(mixed, TEN * 400, batch=250) if c.source is not None]
@@ -108,7 +109,10 @@ def cases(pools: Pools, name: str) -> Iterator[tuple[str, list[Signals], float]]
     for title in ("inversion", "rotation by 90°", "blank frames"):
         yield f"1 in 10: {title}", [odd[title]], 0.1
     for title, change in changes.OF_LIKE_SIZE.items():
-        yield title, [pools.measure(change(images))], 1
+        odd[title] = pools.measure(change(images))
+        yield title, [odd[title]], 1
+    for title in ("2 pixels right", "upside down"):
+        yield f"1 in 10: {title}", [odd[title]], 0.1
 
 
 def detection(pools: Pools, name: str, trials: int) -> Table:

@@ -1,5 +1,6 @@
 """What is measured on every image, to tell how unusual it is and whether the stream drifts."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from poemflow.engine.arrays import Bools, Floats, Ints, Pixels
 
+GREY_LEVEL = 1 / 255
 SKETCH_SIDE = 8
 LOOKS = ("brightness", "contrast", "sharpness", "warmth", "tint")
 _RGB_TO_WARMTH_AND_TINT = np.array([[1, -0.5], [0, 1], [-1, -0.5]], np.float32)
@@ -25,6 +27,12 @@ class Signals:
     confidences: Floats  # (images,) the score of the label
     labels: Ints  # (images,)
     fitted_hits: Bools  # (images,) learned entries do not count: they would hide drift
+
+    @property
+    def relative_errors(self) -> Floats:
+        """For the strength of the image's edges: a busy image is hard to redraw, yet not odd."""
+        _, contrast, sharpness = self.looks[:, :3].T
+        return self.errors / (sharpness * (contrast + GREY_LEVEL) + GREY_LEVEL)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -48,18 +56,18 @@ def measure_signals(
 ) -> Signals:
     """`reconstructions` are in 0-1 and have the shape of `pixels`. A batch may be empty."""
     count, height, width, channels = pixels.shape
-    values = pixels * np.float32(1 / 255)
+    values = pixels * np.float32(GREY_LEVEL)
     grey = values[..., 0] if channels == 1 else values @ np.full(3, 1 / 3, np.float32)
     sketches = _averager(height) @ grey @ _averager(width).T
 
     looks = np.zeros((count, len(LOOKS)), np.float32)
-    looks[:, 0] = grey.mean(axis=(1, 2))
+    looks[:, 0] = sketches.sum(axis=(1, 2)) / SKETCH_SIDE**2
     looks[:, 1] = _root_mean_square(grey - looks[:, 0, None, None])
     edges = np.hypot(
         _root_mean_square(grey[:, 1:] - grey[:, :-1]),
         _root_mean_square(grey[:, :, 1:] - grey[:, :, :-1]),
     )
-    looks[:, 2] = edges / (looks[:, 1] + 1 / 255)  # relative, so that dimming is not blur
+    looks[:, 2] = edges / (looks[:, 1] + GREY_LEVEL)  # relative, so that dimming is not blur
     if channels == 3:
         colours = np.ones(height * width, np.float32) @ values.reshape(count, height * width, 3)
         looks[:, 3:] = colours @ _RGB_TO_WARMTH_AND_TINT / (height * width)
@@ -76,7 +84,7 @@ def measure_signals(
 
 
 def _root_mean_square(images: Floats) -> Floats:
-    size = int(np.prod(images.shape[1:]))
+    size = math.prod(images.shape[1:])
     flat = images.reshape(len(images), size)
     return np.sqrt(np.vecdot(flat, flat) / max(size, 1))
 
@@ -101,9 +109,18 @@ class Spread:
         floor = 1e-3 * variances.max() + 1e-12  # a grey set has no spread of colour
         return cls(points.mean(axis=0), (axes / np.sqrt(variances + floor)).astype(np.float32))
 
-    def distances(self, points: Floats) -> Floats:
+    def distances(self, points: Floats, own: bool = False) -> Floats:
+        """With `own`, these are the cloud's points, and each is measured as if it were left out.
+
+        Otherwise new points would all look far away from a small cloud.
+        """
         whitened = (points - self.centre) @ self.whitener
-        return np.sqrt(np.vecdot(whitened, whitened))
+        squares = np.vecdot(whitened, whitened)
+        if own:  # by the Sherman-Morrison formula
+            count = len(points)
+            room = np.maximum(1 - squares * (count / (count - 1) ** 2), 1e-6)
+            squares = squares / room * (count**2 * (count - 2) / (count - 1) ** 3)
+        return np.sqrt(squares)
 
 
 @dataclass(frozen=True)
@@ -112,14 +129,14 @@ class Novelty:
 
     codes: Spread
     looks: Spread
-    typical: Floats  # (3,) the reference's mean of those three
-    scale: Floats  # (3,)
+    typical: Floats  # (aspects,) the reference's mean of each
+    scale: Floats  # (aspects,)
     ranked: Floats  # (reference images,) their oddness, ascending
 
     @classmethod
     def of(cls, reference: Signals) -> Self:
         codes, looks = Spread.of(reference.codes), Spread.of(reference.looks)
-        aspects = _aspects(reference, codes, looks)
+        aspects = _aspects(reference, codes, looks, own=True)
         typical, scale = aspects.mean(axis=0), aspects.std(axis=0) + 1e-9
         return cls(codes, looks, typical, scale, np.sort(((aspects - typical) / scale).max(axis=1)))
 
@@ -130,7 +147,6 @@ class Novelty:
         return (ranks / len(self.ranked)).astype(np.float32)
 
 
-def _aspects(signals: Signals, codes: Spread, looks: Spread) -> Floats:
-    return np.stack(
-        [signals.errors, codes.distances(signals.codes), looks.distances(signals.looks)], axis=1
-    )
+def _aspects(signals: Signals, codes: Spread, looks: Spread, own: bool = False) -> Floats:
+    distances = codes.distances(signals.codes, own), looks.distances(signals.looks, own)
+    return np.array([signals.errors, signals.relative_errors, *distances]).T

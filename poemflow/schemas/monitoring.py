@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, model_validator
 
@@ -71,7 +71,7 @@ class Counters(Message):
 
     @classmethod
     def total(cls, parts: Sequence["Counters"]) -> "Counters":
-        totals = {}
+        totals: dict[str, Any] = {}
         for name, zero in Counters():
             values = [getattr(part, name) for part in parts]
             if isinstance(zero, dict):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from poemflow.engine.signals import LOOKS, Novelty, measure_signals
+from poemflow.engine.signals import LOOKS, Novelty, Spread, measure_signals
 from tests.traffic import Traffic
 
 
@@ -51,6 +51,12 @@ def test_empty_batches_and_thin_images_are_measured(shape):
     signals = measure(np.zeros(shape, np.uint8))
     assert len(signals) == shape[0]
     assert np.isfinite(signals.looks).all()
+
+
+def test_a_clouds_own_points_are_measured_as_if_each_were_left_out():
+    points = np.random.default_rng(0).normal(size=(60, 20)).astype(np.float32)
+    apart = [Spread.of(np.delete(points, row, 0)).distances(points[row]) for row in range(60)]
+    assert Spread.of(points).distances(points, own=True) == pytest.approx(apart, rel=0.01)
 
 
 def test_novelty_is_uniform_on_images_like_the_reference():

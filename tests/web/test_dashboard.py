@@ -1,24 +1,15 @@
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from poemflow.images.png import png_bytes
 from poemflow.web.server import serving
 from tests.waiting import PATIENCE
 
+pytest_plugins = ["tests.browser"]
+
 MARKUP = '<img src=x onerror="document.title=1"><b id="injected">'
 
 expect.set_options(timeout=PATIENCE * 1000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture
@@ -87,3 +78,4 @@ def test_the_token_opens_the_page_and_a_lost_server_is_shown(browser, pipeline):
         expect(page.locator("#connection")).to_have_text("Live")
         expect(page.locator("#troubles")).to_contain_text("No monitor has reported")
     expect(page.locator("#connection")).to_contain_text("Not live")
+    page.close()

@@ -88,7 +88,7 @@ class Judge:
             del self._stored[name]
         due = []
         for name, source in sources.items():
-            stored_at, seen_at = self._stored.setdefault(name, (now, 0))
+            stored_at, seen_at = self._stored.setdefault(name, (0, 0))
             if source.seen_at != seen_at and now - stored_at >= CHECKPOINT_SECONDS:
                 due.append(name)
         if due or self._urgent:

@@ -90,7 +90,7 @@ def _latencies(explanations: list[Explanation], now: datetime) -> Histogram:
 def _rows(jobs: list[Job], signals: Signals) -> Rows:
     pictured = set(range(len(jobs)))
     if len(jobs) > THUMBNAILS:  # half for the oddest, half spread over the batch
-        oddest = np.argsort(signals.errors)[-THUMBNAILS // 2 :].tolist()
+        oddest = np.argsort(signals.relative_errors)[-THUMBNAILS // 2 :].tolist()
         pictured = {*oddest, *range(0, len(jobs), len(jobs) // (THUMBNAILS // 2) + 1)}
     return Rows(
         ids=[job.id for job in jobs],

@@ -27,7 +27,7 @@ class Detector:
         self._settings = settings
         self._codes = Spread.of(reference.codes)
         self._repeat_distance = repeat_distance(reference.sketches)
-        features = features_of(reference, self._codes)
+        features = features_of(reference, self._codes, own=True)
         self._no_features = features[:0].copy()
         self._reference = Reference.of(features, class_count)
         self._latest_sources: deque[str | None] = deque(maxlen=LENGTH)

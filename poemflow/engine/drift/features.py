@@ -6,19 +6,19 @@ from typing import Self
 import numpy as np
 
 from poemflow.engine.arrays import Bools, Floats
-from poemflow.engine.signals import SKETCH_SIDE, Signals, Spread
+from poemflow.engine.signals import GREY_LEVEL, SKETCH_SIDE, Signals, Spread
 
 # Dense in the tails, where a change in one image of ten shows.
 QUANTILES = np.array([0.002, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 0.998])
 # Cuts stand this far outside their quantile, so that neither rounding on another machine nor
-# less than a grey level moves a heap of equal values across one.
-MARGIN = 1 / 255
+# a grey level of noise moves a heap of equal values across one.
+MARGIN = 1.5 * GREY_LEVEL
 
 _LABEL, _MISS, _FIRST_MEASURE = 0, 1, 2  # columns of a feature row
 _MEASURES = (
-    "reconstruction_error",
-    "confidence",
+    *("reconstruction_error", "reconstruction_error", "confidence"),
     *("brightness", "contrast", "sharpness", "colour", "colour"),
+    *("brightness", "brightness"),  # of the darkest and of the brightest part
     *["layout"] * 5,
 )
 
@@ -35,12 +35,17 @@ def _layout_patterns() -> Floats:
 _LAYOUTS = _layout_patterns()
 
 
-def features_of(signals: Signals, codes: Spread) -> Floats:
-    """Return (images, features). All that follow the named measures describe the latent code."""
+def features_of(signals: Signals, codes: Spread, own: bool = False) -> Floats:
+    """Return (images, features). All that follow the named measures describe the latent code.
+
+    `own` says that `codes` was measured on these very images.
+    """
     sketches = signals.sketches.astype(np.float32)
     layout = sketches @ _LAYOUTS / (SKETCH_SIDE**2 * (sketches.std(axis=1, keepdims=True) + 1))
-    columns = [signals.labels, ~signals.fitted_hits, signals.errors, signals.confidences]
-    columns += [signals.looks, layout, codes.distances(signals.codes), signals.codes]
+    columns = [signals.labels, ~signals.fitted_hits, signals.errors, signals.relative_errors]
+    columns += [signals.confidences, signals.looks]
+    columns += [sketches.min(axis=1) * GREY_LEVEL, sketches.max(axis=1) * GREY_LEVEL, layout]
+    columns += [codes.distances(signals.codes, own), signals.codes]
     return np.column_stack(columns).astype(np.float32)
 
 

@@ -14,12 +14,15 @@ REMEMBERED = 256
 # A frame that returns more often than this, with others between, is a real part of the traffic.
 SHORT_RUN = 100
 NEAR = 0.05  # of the usual distance between two reference images
+# Rounding alone moves a sketch this far. It is allowed for unless real images differ as little.
+ROUNDING = 0.75 * SKETCH_SIDE
 
 
 def repeat_distance(sketches: NDArray[np.uint8]) -> float:
     """Return the distance within which two sketches show the same frame."""
     shuffled = np.random.default_rng(0).permutation(sketches).astype(np.float64)
-    return NEAR * float(np.median(np.linalg.norm(np.diff(shuffled, axis=0), axis=1)))
+    usual = float(np.median(np.linalg.norm(np.diff(shuffled, axis=0), axis=1)))
+    return max(NEAR * usual, min(ROUNDING, usual / 3))
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,13 @@ def test_an_alarm_outlives_restarts_and_ends_once(bench, traffic, source):
     assert stored(bench)[1] == {}
 
 
+def test_a_restart_just_after_the_streams_alarm_is_not_taken_for_silence(bench, traffic):
+    bench.commit(*(observation(traffic(20, brighter=3), source) for source in "abcdef"))
+    bench.restart()
+    bench.commit(observation())
+    assert events(bench) == [("started", None)]
+
+
 def test_a_stuck_alarm_outlives_a_restart(bench, traffic):
     frozen = observation(traffic.repeated(traffic(1), 300), "cam")
     bench.commit(frozen)

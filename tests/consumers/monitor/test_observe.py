@@ -70,4 +70,4 @@ def test_a_large_batch_carries_a_few_small_pictures_with_the_oddest_among_them(b
     thumbnails = observed("explain", [Job("x", photo)] * 100, outcome).rows.thumbnails
     assert len(thumbnails) <= THUMBNAILS
     assert {small.shape for small in thumbnails} == {(48, 24, 3)}
-    assert signals.errors.argmax() in {small.row for small in thumbnails}
+    assert signals.relative_errors.argmax() in {small.row for small in thumbnails}

@@ -37,3 +37,11 @@ def test_a_frame_is_fresh_again_once_it_is_forgotten():
 def test_parts_that_all_look_alike_are_not_taken_for_repeats():
     alike = (128 + np.random.default_rng(0).integers(-1, 2, (400, 64))).astype(np.uint8)
     assert Repeats.empty().sift(alike[200:], repeat_distance(alike[:200]))[0].all()
+
+
+def test_a_repeat_among_similar_parts_is_known_despite_rounding():
+    random = np.random.default_rng(0)
+    parts = random.normal(128, 3, (200, 64))
+    takes = np.repeat(parts, 5, axis=0) + random.normal(0, 0.2, (1000, 64))
+    distance = repeat_distance(parts.round().astype(np.uint8))
+    assert Repeats.empty().sift(takes.round().astype(np.uint8), distance)[0].sum() == 200
