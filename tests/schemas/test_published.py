@@ -1,0 +1,55 @@
+import json
+from contextlib import closing
+from typing import get_args
+
+import jsonschema
+import numpy as np
+import yaml
+
+from poemflow.consumers.pipeline import Pipeline
+from poemflow.schemas.connection import Connection
+from poemflow.schemas.serving import ServeSettings
+from poemflow.transport.broker import Record, Topic
+from scripts.schemas import FOLDER, documents
+from tests.waiting import eventually
+
+API = yaml.safe_load((FOLDER / "asyncapi.yaml").read_text())
+
+
+def test_the_files_are_what_the_models_give():
+    stored = {path.name: path.read_text() for path in FOLDER.iterdir()}
+    assert stored == documents(), "run `python -m scripts.schemas`"
+
+
+def test_every_topic_is_a_channel():
+    assert set(API["channels"]) == set(get_args(Topic))
+
+
+def is_described_by(record, name):
+    message = API["components"]["messages"][name]
+    headers = {key: value.decode() for key, value in record.headers}
+    described = message.get("headers", {"properties": {}})
+    if not set(described.get("required", [])) <= set(headers) <= set(described["properties"]):
+        return False
+    if file := message.get("payload", {}).get("$ref"):
+        schema = json.loads((FOLDER / file).read_text())
+        return jsonschema.Draft202012Validator(schema).is_valid(json.loads(record.value))
+    return True
+
+
+def test_real_records_are_as_their_channels_describe_them(bundle_path, digits):
+    topics = ("explanations", "rejected", "drift", "abele", "observations")
+    pipeline = Pipeline(bundle_path, Connection(), ServeSettings.parse(drift={"stuck_after": 10}))
+    with closing(pipeline.broker.follow(*topics)) as follower, pipeline:
+        pipeline.client.publish(digits[:20], source="camera", metadata={"line": 4})
+        pipeline.client.publish(255 - digits[:5], exemplar_count=1)
+        pipeline.client.publish(np.zeros_like(digits[:12]), source="covered")
+        pipeline.broker.send([Record("images", b"not an image")])
+        records = []
+        eventually(
+            lambda: records.extend(follower.poll(0.1)) or {r.topic for r in records} == set(topics)
+        )
+
+    for record in records:
+        names = API["channels"][record.topic]["messages"]
+        assert any(is_described_by(record, name) for name in names), record
