@@ -1,22 +1,21 @@
 """The second opinion: from pixels to the `properties` of an explanation."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from poemflow.bundle import Bundle
 from poemflow.engine.arrays import Floats, Ints, Network, Pixels
 from poemflow.engine.flows.catalogue import SETS, PropertySet
 from poemflow.engine.flows.knowledge import KnowledgeBase
-from poemflow.engine.flows.survey import CHUNK, Survey, survey
+from poemflow.engine.flows.survey import CHUNK, survey
 from poemflow.engine.flows.voting import Committee, Tally
 from poemflow.explainer.rationale import nothing_to_check, rationale
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Properties
 from poemflow.schemas.flows import FlowsSpec
-
-if TYPE_CHECKING:
-    from poemflow.bundle import Bundle
 
 RANKED = 3  # classes at most, besides the model's label and the opinion
 WORTH_RANKING = 0.01
@@ -31,7 +30,7 @@ class SecondOpinion:
     knows_blank: bool
 
     @classmethod
-    def load(cls, bundle: "Bundle", threads: int) -> "SecondOpinion":
+    def load(cls, bundle: Bundle, threads: int) -> "SecondOpinion":
         spec = bundle.manifest.flows
         assert spec is not None
         network = bundle.network("flows", threads)
@@ -68,78 +67,72 @@ class SecondOpinion:
 
     def probabilities(self, pixels: Pixels) -> Floats:
         """(images, flows, classes), with the flows in the order of `names`."""
-        shape = len(pixels), len(self.names), len(self.classes)
-        probabilities = np.empty(shape, np.float32)
-        for start in range(0, len(pixels), CHUNK):
-            rows = slice(start, start + CHUNK)
-            probabilities[rows] = self.network(survey(self.properties, pixels[rows]).features)
-        return probabilities
+        chunks = (survey(self.properties, pixels[rows]) for rows in _chunks(len(pixels)))
+        return np.concatenate([self.network(chunk.features) for chunk in chunks])
 
     def __call__(
         self, pixels: Pixels, model_scores: Floats, model_labels: Ints
     ) -> list[Properties]:
         opinions: list[Properties] = []
-        for start in range(0, len(pixels), CHUNK):
-            rows = slice(start, start + CHUNK)
+        for rows in _chunks(len(pixels)):
             seen = survey(self.properties, pixels[rows])
             # What flows make of a blank image is guesswork, unless they have learnt from some.
             abstain = seen.blank & (not self.knows_blank)
             tally = self.committee.tally(
                 self.network(seen.features), model_scores[rows], model_labels[rows], abstain
             )
-            opinions += map(Properties.model_validate, self._worded(seen, tally, abstain.tolist()))
+            opinions += self._worded(tally, seen.found, abstain.tolist())
         return opinions
 
-    def _worded(self, seen: Survey, tally: Tally, abstain: list[bool]) -> list[dict[str, Any]]:
-        names, classes, subject = self.names, self.classes, self.properties.subject
+    def _worded(
+        self, tally: Tally, found: list[tuple[str, ...]], abstain: list[bool]
+    ) -> Iterator[Properties]:
+        # Plain lists and one validation an image: this loop costs as much as all the classifiers.
+        names, classes = self.names, self.classes
         heaviest = np.argsort(-tally.weights[:, :-1], axis=1, kind="stable").tolist()
         likeliest = np.argsort(-tally.with_model, axis=1, kind="stable")[:, :RANKED].tolist()
         weights = tally.weights.astype(float).round(3).tolist()
-        worded = []
-        for row, (votes, opinion) in enumerate(
-            zip(tally.votes.tolist(), tally.opinion.tolist(), strict=True)
-        ):
-            found, prediction = seen.found[row], votes[-1]
-            joint = tally.with_model[row].item
-            ranked = [label for label in likeliest[row] if joint(label) >= WORTH_RANKING]
-            ranked += sorted({prediction, opinion}.difference(ranked), key=joint, reverse=True)
-            ranking = []
-            for label in ranked:
-                if abstain[row]:
-                    sentence = nothing_to_check(subject, classes[label])
-                else:
-                    sentence = rationale(
-                        subject,
-                        classes[label],
-                        [found[flow] for flow in heaviest[row] if votes[flow] == label],
-                        is_opinion=label == opinion,
-                        is_prediction=label == prediction,
-                        without_model=tally.without_model.item(row, label),
-                        with_model=joint(label),
-                    )
-                ranking.append(
-                    {
-                        "label": classes[label],
-                        "confidence": round(joint(label), 3),
-                        "explainability": round(tally.explainability.item(row, label), 3),
-                        "rationale": sentence,
-                    }
-                )
-            cast = [
+        for row, choices in enumerate(tally.votes.tolist()):
+            opinion, prediction = tally.opinion.item(row), choices[-1]
+            votes = [
                 {
                     "property": names[flow],
-                    "label": classes[votes[flow]],
+                    "label": classes[choices[flow]],
                     "weight": weights[row][flow],
-                    "found": found[flow],
+                    "found": found[row][flow],
                 }
                 for flow in heaviest[row]
             ]
-            worded.append(
-                {
-                    "label": classes[opinion],
-                    "agrees": opinion == prediction,
-                    "votes": cast,
-                    "ranking": ranking,
-                }
+            confidence = tally.with_model[row].item
+            ranked = [label for label in likeliest[row] if confidence(label) >= WORTH_RANKING]
+            ranked += sorted({prediction, opinion}.difference(ranked), key=confidence, reverse=True)
+            ranking = [self._ranked(tally, row, label, votes, abstain[row]) for label in ranked]
+            verdict = {"label": classes[opinion], "agrees": opinion == prediction}
+            yield Properties.model_validate(verdict | {"votes": votes, "ranking": ranking})
+
+    def _ranked(
+        self, tally: Tally, row: int, label: int, votes: list[dict[str, Any]], abstain: bool
+    ) -> dict[str, Any]:
+        name, confidence = self.classes[label], tally.with_model.item(row, label)
+        if abstain:
+            sentence = nothing_to_check(self.properties.subject, name)
+        else:
+            sentence = rationale(
+                self.properties.subject,
+                name,
+                [vote["found"] for vote in votes if vote["label"] == name],
+                is_opinion=label == tally.opinion.item(row),
+                is_prediction=label == tally.votes.item(row, -1),
+                without_model=tally.without_model.item(row, label),
+                with_model=confidence,
             )
-        return worded
+        return {
+            "label": name,
+            "confidence": round(confidence, 3),
+            "explainability": round(tally.explainability.item(row, label), 3),
+            "rationale": sentence,
+        }
+
+
+def _chunks(count: int) -> list[slice]:
+    return [slice(start, start + CHUNK) for start in range(0, count, CHUNK)]

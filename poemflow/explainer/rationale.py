@@ -27,21 +27,14 @@ def rationale(
     with_model: float,
 ) -> str:
     """`reasons` is what the flows that voted for `label` found, the weightiest first."""
-    check, sureness = f"A separate check of the {subject}", _sureness(without_model)
+    grounds = listed(list(dict.fromkeys(reasons))[:MOST_REASONS]) if reasons else None
     if is_opinion:
-        finding = f"{check} {'also reads' if is_prediction else 'reads'} {label} ({sureness})"
-        grounds = (
-            f"from {listed(reasons[:MOST_REASONS])}"
-            if reasons
-            else "from its properties taken together"
-        )
-        sentence = f"{finding}, {grounds}."
-    elif reasons:
-        sentence = (
-            f"{check} finds signs of {label} ({sureness}), from {listed(reasons[:MOST_REASONS])}."
-        )
+        verb = "also reads" if is_prediction else "reads"
+        grounds = grounds or "its properties taken together"
     else:
-        sentence = f"{check} finds no property that points to {label} ({sureness})."
+        verb = "finds signs of" if grounds else "finds no one property that points to"
+    sentence = f"A separate check of the {subject} {verb} {label} ({_sureness(without_model)})"
+    sentence += f", from {grounds}." if grounds else "."
     if is_prediction and not is_opinion:
         sentence = f"The model reads {label}. {sentence}"
     if _percent(with_model) != _percent(without_model):
@@ -50,4 +43,4 @@ def rationale(
 
 
 def nothing_to_check(subject: str, label: str) -> str:
-    return f"The image is blank, so a separate check of the {subject} says nothing for or against {label}."
+    return f"A separate check of the {subject} finds a blank image, and cannot judge {label}."

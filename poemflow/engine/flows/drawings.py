@@ -64,7 +64,13 @@ class Drawings:
     @cached_property
     def circles(self) -> Marks:
         pictures = np.zeros((len(self), SIZE, SIZE), np.uint8)
-        return Marks(pictures, list(map(find_circles, self.skeleton_pixels, pictures)))
+        centres = [
+            find_circles(pixels, picture) if loops else []
+            for pixels, picture, loops in zip(
+                self.skeleton_pixels, pictures, self.loops, strict=True
+            )
+        ]
+        return Marks(pictures, centres)
 
     @cached_property
     def ovals(self) -> Marks:

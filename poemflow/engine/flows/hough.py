@@ -1,6 +1,6 @@
 """Hough transforms of a skeleton: each pixel votes for the lines and circles that pass through it.
 
-A vote says which sixteenths of a candidate the pixel lies on, so that scattered pixels cannot add
+A vote says which parts of a candidate the pixel lies on, so that scattered pixels cannot add
 up to a line that is not there. The pictures are so small that all votes fit in a table. OpenCV's
 own transforms are made for photos, and miss a pen stroke that wobbles by a pixel.
 """
@@ -52,7 +52,7 @@ def _parts(position: Floats, reach: Floats | float) -> Ints:
 @cache
 def _lines() -> Candidates:
     angles = np.arange(ANGLES) * np.pi / ANGLES
-    angle, offset, slide = _grid(angles, np.arange(-15.5, 16, 2 / 3), np.arange(-10, 11, 2))
+    angle, offset, slide = _grid(angles, np.arange(-15.5, 16, 2 / 3), np.arange(-9, 10, 3))
     cos, sin = np.cos(angle), np.sin(angle)
     x, y = slide * cos - offset * sin, slide * sin + offset * cos
     extent = np.maximum(abs(x) + abs(cos) * LINE_LENGTH / 2, abs(y) + abs(sin) * LINE_LENGTH / 2)
@@ -74,7 +74,7 @@ def _circles() -> Candidates:
     pixel, ring = np.nonzero(abs(distance - radius) <= 0.6 + 0.06 * radius)
     turn = np.arctan2(_Y[pixel, 0] - y[ring], _X[pixel, 0] - x[ring]) / (2 * np.pi)
     reach = PIXEL_REACH * PARTS / (2 * np.pi * distance[pixel, ring])
-    laps = _parts((turn + 1) * PARTS, reach)
+    laps = _parts((turn + 1) * PARTS, reach)  # a lap on, so that no bit falls below zero
     votes = np.zeros((SIZE**2, len(x)), np.uint16)
     votes[pixel, ring] = (laps | laps >> PARTS) & WHOLE
     return Candidates(votes, np.column_stack([x, y, radius]).tolist())
@@ -83,11 +83,11 @@ def _circles() -> Candidates:
 def _drawn(candidates: Candidates, pixels: Ints) -> tuple[list[list[float]], Ints]:
     """The candidates that the pixels cover from end to end, and the pixels that do so."""
     votes = candidates.votes.take(pixels, axis=0)
-    whole = (np.bitwise_or.reduce(votes, axis=0) == WHOLE).nonzero()[0]
-    if not len(whole):
-        return [], whole
-    shapes = [candidates.shapes[index] for index in whole.tolist()]
-    return shapes, pixels[votes.take(whole, axis=1).any(axis=1)]
+    drawn = (np.bitwise_or.reduce(votes, axis=0) == WHOLE).nonzero()[0]
+    if not len(drawn):
+        return [], drawn
+    shapes = [candidates.shapes[index] for index in drawn.tolist()]
+    return shapes, pixels[np.logical_or.reduce(votes.take(drawn, axis=1), axis=1)]
 
 
 def find_lines(pixels: Ints, picture: Bytes) -> list[float]:

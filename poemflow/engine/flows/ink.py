@@ -69,7 +69,8 @@ def _cut_out(grey: Bytes, level: float) -> cv2.typing.MatLike:
     if shrink <= 1:
         return cv2.threshold(cv2.resize(grey[box], size), level, 255, cv2.THRESH_BINARY)[1]
     # A hairline would fade away in shrinking, so it is first made a new pixel wide.
-    pen_width = 2 * cv2.countNonZero(ink) / max(1, cv2.countNonZero(cv2.Canny(ink, 1, 1)))
+    edges, _ = cv2.findContours(ink[box], cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    pen_width = 2 * cv2.countNonZero(ink) / max(1, sum(cv2.arcLength(edge, True) for edge in edges))
     missing = max(0, math.ceil(shrink - pen_width))
     shape = cv2.dilate(ink[box], np.ones((missing + 1, missing + 1), np.uint8))
     shape = cv2.resize(shape, size, interpolation=cv2.INTER_AREA)

@@ -1,7 +1,7 @@
 """Five properties of photos and scans, where strokes mean nothing."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 
 import cv2
 import numpy as np
@@ -90,9 +90,12 @@ def colour(scenes: Scenes) -> Findings:
 
 
 def edges(scenes: Scenes) -> Findings:
-    across = _filtered(scenes.grey, lambda sheet: cv2.Sobel(sheet, cv2.CV_32F, 1, 0))
-    down = _filtered(scenes.grey, lambda sheet: cv2.Sobel(sheet, cv2.CV_32F, 0, 1))
-    across, down = across * across, down * down
+    across, down = (
+        _filtered(scenes.grey, partial(cv2.Sobel, ddepth=cv2.CV_32F, dx=dx, dy=1 - dx))
+        for dx in (1, 0)
+    )
+    across *= across
+    down *= down
     strength = np.sqrt(across + down)
     found = []
     for upright, level, strongest in zip(
@@ -146,7 +149,7 @@ def _silhouette_words(share: float, tallness: float, is_busy: bool) -> str:
     if share == 0:
         return "no silhouette"
     if share <= 0.05:
-        return "a small silhouette"
+        return "little that stands out from the background"
     extent = f"over about {round(share, 1):.0%} of the frame"
     if is_busy:
         return f"contrasting patches {extent}"

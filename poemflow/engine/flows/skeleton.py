@@ -9,6 +9,7 @@ SPUR = 2  # a side branch this short comes from a bump in the ink, and is no str
 
 # One bit for each neighbour, anticlockwise from the east.
 _BITS = np.array([[8, 4, 2], [16, 0, 1], [32, 64, 128]], np.float32) / 255
+_SQUARE = np.ones((3, 3), np.uint8)
 _AROUND = (np.arange(256)[:, None] >> np.arange(8)) & 1 == 1
 _NEIGHBOURS = _AROUND.sum(axis=1)
 
@@ -29,6 +30,7 @@ def _survivors(around: np.ndarray) -> Bytes:
 
 _HALF_STEPS = _survivors(_AROUND), _survivors(np.roll(_AROUND, 4, axis=1))
 _ENDS = _table(_NEIGHBOURS == 1)
+_LOOSE = _table(_NEIGHBOURS <= 1)
 _FORKS = _table(_NEIGHBOURS >= 3)
 
 
@@ -36,17 +38,20 @@ def _select(sheet: Bytes, table: Bytes) -> Bytes:
     return sheet & cv2.LUT(cv2.filter2D(sheet, -1, _BITS), table)
 
 
+def _peel(sheet: Bytes) -> Bytes:
+    return _select(_select(sheet, _HALF_STEPS[0]), _HALF_STEPS[1])
+
+
 def _thin(sheet: Bytes) -> Bytes:
-    before, left = -1, np.count_nonzero(sheet)
+    before, left = -1, cv2.countNonZero(sheet)
     while left != before:
-        for table in _HALF_STEPS:
-            sheet = _select(sheet, table)
-        before, left = left, np.count_nonzero(sheet)
+        sheet = _peel(sheet)
+        before, left = left, cv2.countNonZero(sheet)
     return sheet
 
 
 def grown(sheet: Bytes) -> Bytes:
-    return np.asarray(cv2.dilate(sheet, np.ones((3, 3), np.uint8)))
+    return np.asarray(cv2.dilate(sheet, _SQUARE))
 
 
 def ends(skeleton: Bytes) -> Bytes:
@@ -61,10 +66,10 @@ def skeletonise(ink: Bytes) -> Bytes:
     """Lines one pixel wide along the middle of the ink, without spurs."""
     trunk = whole = _thin(ink)
     for _ in range(SPUR):
-        trunk = _thin(trunk ^ ends(trunk))
+        trunk = _peel(trunk ^ ends(trunk))  # peeling takes the bump that a spur leaves
     trimmed = whole ^ trunk
     # A real stroke still has an end to grow back from. A spur has none.
-    regrown = ends(trunk) | _select(trunk, _table(_NEIGHBOURS == 0))
+    regrown = _select(trunk, _LOOSE)
     for _ in range(SPUR):
         regrown = grown(regrown) & trimmed | regrown
     return trunk | regrown

@@ -9,7 +9,7 @@ from poemflow.engine.flows.hough import find_lines
 from poemflow.engine.flows.sheets import blank_sheet, cells, contours, middles, placed
 from poemflow.engine.flows.skeleton import ends, forks, grown
 
-CORNER_RESPONSE = 0.002  # Harris's measure; the rim of a pen-drawn ring stays below it
+CORNER_RESPONSE = 2000  # millionths of Harris's measure; a ring stays below it
 CORNER_SPACING = np.ones((7, 7), np.uint8)
 
 
@@ -65,13 +65,13 @@ def ellipse(drawings: Drawings) -> Findings:
 
 def ellipse_circle(drawings: Drawings) -> Findings:
     """The ellipses, or the circles where there is none."""
-    ovals, circles = drawings.ovals, drawings.circles
-    has_oval = np.array([bool(centres) for centres in ovals.centres])
-    either = Marks(
-        np.where(has_oval[:, None, None], ovals.pictures, circles.pictures),
-        [oval or ring for oval, ring in zip(ovals.centres, circles.centres, strict=True)],
-    )
-    return _counted(either, "round loop", "round loops")
+    ovals, circles = ellipse(drawings), circle(drawings)
+    has_oval = np.array([bool(centres) for centres in drawings.ovals.centres])
+    found = [
+        ovals.found[row] if has_oval[row] else circles.found[row] if centres else "no round loops"
+        for row, centres in enumerate(drawings.circles.centres)
+    ]
+    return Findings(np.where(has_oval[:, None, None], ovals.pictures, circles.pictures), found)
 
 
 def convex_hull(drawings: Drawings) -> Findings:
@@ -102,8 +102,10 @@ def _outline(hull: cv2.typing.MatLike) -> str:
 
 
 def corner(drawings: Drawings) -> Findings:
-    # Blurred first, or each step of a slanting edge would be a corner.
-    response = cv2.cornerHarris(cv2.GaussianBlur(drawings.ink, (3, 3), 0), 5, 3, 0.14)
-    peaks = (response > CORNER_RESPONSE) & (response == cv2.dilate(response, CORNER_SPACING))
-    corners = _blobs(grown(peaks * np.uint8(255)))
+    smooth = cv2.GaussianBlur(drawings.ink, (3, 3), 0)  # or each step of a slant is a corner
+    response = cv2.cornerHarris(smooth, 5, 3, 0.14, borderType=cv2.BORDER_CONSTANT)
+    # Whole numbers, so that equal peaks stay equal whatever lies before them on the sheet.
+    levels = cv2.multiply(response, 1e6, dtype=cv2.CV_16U)
+    is_peak = (levels > CORNER_RESPONSE) & (levels == cv2.dilate(levels, CORNER_SPACING))
+    corners = _blobs(grown(is_peak * np.uint8(255)))
     return _counted(corners, "clear corner or tip", "clear corners or tips")

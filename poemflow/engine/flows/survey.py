@@ -9,7 +9,7 @@ import numpy as np
 from poemflow.engine.arrays import Bools, Pixels
 from poemflow.engine.flows.catalogue import PropertySet
 from poemflow.engine.flows.findings import SIZE, Bytes
-from poemflow.engine.flows.sheets import blank_sheet, cells
+from poemflow.engine.flows.sheets import PITCH, blank_sheet, cells
 
 GLANCE = SIZE // 2
 FEATURES = GLANCE**2
@@ -36,13 +36,19 @@ def survey(properties: PropertySet, pixels: Pixels) -> Survey:
 def _glance(pictures: Sequence[Bytes]) -> Bytes:
     """Blur and halve, so that a mark which is a pixel off still looks alike."""
     flows, count = len(pictures), len(pictures[0])
-    sheet = blank_sheet(flows * count)
-    for flow, batch in enumerate(pictures):
+    # With a spare cell in front, the first picture has blank paper beside it as the others do.
+    sheet = blank_sheet(1 + flows * count)
+    for batch, room in zip(
+        pictures, cells(sheet)[1:].reshape(flows, count, SIZE, SIZE), strict=True
+    ):
         if batch.ndim == 3:
-            _, height, width = batch.shape
-            cells(sheet)[flow * count : (flow + 1) * count, :height, :width] = batch
-    halved = np.asarray(cv2.pyrDown(sheet)).reshape(GLANCE, flows, count, -1)[..., :GLANCE]
-    features = halved.transpose(2, 1, 0, 3).reshape(count, flows, FEATURES)
+            room[:, : batch.shape[1], : batch.shape[2]] = batch
+    halved = np.asarray(cv2.pyrDown(sheet)).reshape(GLANCE, -1, PITCH // 2)[:, 1:, :GLANCE]
+    features = (
+        halved.reshape(GLANCE, flows, count, GLANCE)
+        .transpose(2, 1, 0, 3)
+        .reshape(count, flows, FEATURES)
+    )
     for flow, batch in enumerate(pictures):
         if batch.ndim == 4:
             size = COLOUR_GLANCE, COLOUR_GLANCE

@@ -8,6 +8,7 @@ from poemflow.engine.arrays import Bools, Floats, Ints
 from poemflow.schemas.flows import VoteKind
 
 DOUBT = 1e-5  # the least probability that a flow or the model can give: nobody has a veto
+FRESH = 0.5  # beside the model, flows count half: much of what they see, it has seen too
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ class Committee:
         if self.kind == "pooled":
             evidence = self.sharpness * self.evidence(probabilities) * ~abstain[:, None]
             alone = softmax(evidence + np.log(self.class_shares))
-            joint = softmax(evidence + self.effectiveness[-1].mean() * np.log(model_scores + DOUBT))
+            joint = softmax(
+                FRESH * evidence + self.effectiveness[-1].mean() * np.log(model_scores + DOUBT)
+            )
         else:
             alone, joint = _shares(cast[:, :-1].sum(axis=1)), _shares(cast.sum(axis=1))
         # Pooling can favour a class that nobody put first; then all who lean to it count.

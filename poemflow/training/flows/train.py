@@ -18,6 +18,7 @@ from poemflow.training.progress import Progress
 VIEWS = 8  # jittered copies of each image
 MOST_VIEWS, MOST_HELD = 240_000, 10_000
 TRIAL_VIEWS, TRIAL_HELD = 10_000, 2000
+MOST_SCORES = 2_000_000  # held-out images times classes: each flow keeps that many in memory
 BLOCK = 10_000
 
 
@@ -39,7 +40,8 @@ def train_flows(
     examples = Examples(pixels, labels, class_count)
     held = Examples(held_pixels, held_labels, class_count)
     exam = Exam(held, held_model_scores, examples.class_shares(), labelled_by)
-    held_rows = np.random.default_rng(seed).permutation(len(held_labels))[:MOST_HELD]
+    most_held = min(MOST_HELD, MOST_SCORES // class_count)
+    held_rows = np.random.default_rng(seed).permutation(len(held_labels))[:most_held]
     views = min(VIEWS * len(labels), MOST_VIEWS)
 
     def fit(name: PropertySetName, is_trial: bool) -> FittedFlows | None:
