@@ -17,7 +17,6 @@ from PIL import Image, ImageOps
 from benchmarks.data import DATA, load
 from poemflow.images.labels import read_labels
 from poemflow.images.picture import read_picture
-from poemflow.images.png import png_bytes
 from poemflow.images.sets import open_images
 from poemflow.schemas.model import Geometry
 
@@ -82,9 +81,6 @@ def main() -> None:
     garments = load("fashion").test[:500]
     pngs = [saved(Image.fromarray(pixels[..., 0]), "PNG") for pixels in garments]
     compare_reading("Read a 28×28 PNG", pngs, SMALL)
-    ours = microseconds(png_bytes, garments)
-    plain = microseconds(lambda pixels: cv2.imencode(".png", pixels), garments)
-    print(f"Write a 28×28 PNG: {ours:.0f} µs; OpenCV {plain:.0f} µs")
     photo = Image.open(DATA / "data" / "formats" / "exif" / "Landscape_1.jpg").resize((4240, 2830))
     compare_reading(
         "Read a 12-megapixel JPEG at 224×224", [saved(photo, "JPEG", quality=92)], LARGE

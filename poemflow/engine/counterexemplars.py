@@ -6,7 +6,8 @@ images' tries share each call.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -15,13 +16,13 @@ from poemflow.engine.arrays import Bools, Floats, Ints, Pixels
 from poemflow.engine.boxes import Boxes
 from poemflow.engine.classifier import NO_LABEL
 from poemflow.engine.entry import Entry
-from poemflow.engine.reference import Landmarks
+from poemflow.engine.routes import Routes, plan_routes, step_past
 from poemflow.schemas.settings import ExplainSettings
 
-OVERSHOOT = 1.5  # the last step lies this far along the way to the real image
-FIRST_TRIES = (0.3, 0.6)  # shares of the steps, on the nearest counter-rules
-LATER_TRIES = (0.6, 1.0, 0.15, 0.8, 0.45)  # on every counter-rule, for images still without
+FIRST_TRIES = (0.3, 0.6)  # shares of the way, on the nearest counter-rules
+LATER_TRIES = (0.6, 1.0)  # on every counter-rule, for images that still have none
 HALVINGS = 2
+PROTOTYPE_TRIES, PROTOTYPES = 48, 8
 
 
 @dataclass(frozen=True)
@@ -31,131 +32,119 @@ class Counterexemplar:
     conditions: Boxes  # the bounds of its counter-rule that the image fails
 
 
-def step_past(codes: Floats, failed: Boxes, margin: float) -> Floats:
-    """Move the failing dimensions to their thresholds ± margin."""
-    return np.clip(codes, failed.low + margin, failed.high - margin)
-
-
-def find_counterexemplars(
-    pixels: Pixels,
-    codes: Floats,
-    decodings: Floats,
-    entries: Sequence[Entry],
-    abele: Abele,
-    settings: ExplainSettings,
-) -> list[list[Counterexemplar]]:
-    """For each image, counterexemplars of different labels, closest first."""
-    routes = _plan_routes(codes, entries, abele.plausibility.landmarks, settings)
-    labels = np.array([entry.label for entry in entries])
-    search = _Search(pixels, codes, decodings, labels, routes, abele)
-
-    def step(share: float) -> Ints:
-        return np.full(routes.open.shape, round(share * routes.last_step))
-
-    nearest = routes.open & (np.arange(routes.open.shape[1]) < settings.counterexemplar_count)
-    for share in FIRST_TRIES:
-        search.attempt(nearest & ~search.found, step(share))
-    for share in LATER_TRIES:
-        search.attempt(routes.open & ~search.found.any(axis=1, keepdims=True), step(share))
-    for _ in range(HALVINGS):
-        closest = search.found & (search.distances == search.distances.min(axis=1, keepdims=True))
-        middle = (search.failed_at + search.found_at) // 2
-        search.attempt(closest & (middle > search.failed_at), middle)
-    return search.results(settings.counterexemplar_count)
-
-
 @dataclass(frozen=True)
-class _Routes:
-    """For each image and counter-rule, a straight line that satisfies the failed conditions."""
+class _Images:
+    pixels: Pixels
+    codes: Floats
+    decodings: Floats
+    labels: Ints
 
-    open: Bools  # (images, rules)
-    failed: Boxes  # (images, rules, dims)
-    start: Floats  # (images, rules, dims)
-    end: Floats
-    last_step: int
-
-    def at(self, where: tuple[Ints, ...], steps: Ints) -> Floats:
-        share = (steps / self.last_step).astype(np.float32)[:, None]
-        return self.start[where] + share * (self.end[where] - self.start[where])
+    def __getitem__(self, rows: Ints) -> "_Images":
+        return _Images(**{name: column[rows] for name, column in vars(self).items()})
 
 
-def _plan_routes(
-    codes: Floats, entries: Sequence[Entry], landmarks: Landmarks, settings: ExplainSettings
-) -> _Routes:
-    """Each image's routes come shortest first."""
-    counts = np.array([len(entry.counter_labels) for entry in entries])
-    present = np.arange(max(1, counts.max())) < counts[:, None]
-    labels = np.zeros(present.shape, np.int64)
-    low, high = np.zeros((2, *present.shape, codes.shape[1]), np.float32)
-    labels[present] = np.concatenate([entry.counter_labels for entry in entries])
-    low[present] = np.concatenate([entry.counter_rules.low for entry in entries])
-    high[present] = np.concatenate([entry.counter_rules.high for entry in entries])
+class CounterexemplarFinder:
+    def __init__(self, abele: Abele, settings: ExplainSettings) -> None:
+        self._abele, self._settings = abele, settings
+        self._prototypes = cache(self._find_prototypes)
 
-    origins = codes[:, None]
-    failed = Boxes(low, high).failed_by(origins)
-    start = step_past(origins, failed, settings.epsilon)
-    if settings.towards_reference:
-        way = landmarks.nearest(codes, labels) - origins
-        end = step_past(origins + OVERSHOOT * way, failed, settings.epsilon)
-    else:
-        end = step_past(origins, failed, settings.epsilon * settings.max_steps)
-    lengths = np.where(present, np.vecdot(end - origins, end - origins), np.inf)
-    order = np.arange(len(codes))[:, None], lengths.argsort(axis=1, kind="stable")
-    return _Routes(present[order], failed[order], start[order], end[order], settings.max_steps - 1)
+    def find(
+        self, pixels: Pixels, codes: Floats, decodings: Floats, entries: Sequence[Entry]
+    ) -> list[list[Counterexemplar]]:
+        """For each image, counterexemplars of different labels, closest first."""
+        settings = self._settings
+        images = _Images(pixels, codes, decodings, np.array([entry.label for entry in entries]))
+        routes = plan_routes(codes, entries, self._abele.plausibility.landmarks, settings)
+        search = _Search(images, routes, self._abele, settings.max_steps, fades=False)
+        nearest = np.arange(routes.open.shape[1]) < settings.counterexemplar_count
+        for share in FIRST_TRIES:
+            search.attempt(nearest & ~search.found, share)
+        for share in LATER_TRIES:
+            search.attempt(~search.found.any(axis=1, keepdims=True), share)
+        search.close_in(HALVINGS)
+        results = search.results(settings.counterexemplar_count)
+
+        rows = np.flatnonzero(~search.found.any(axis=1) & routes.open[:, 0])
+        if len(rows) and settings.towards_reference:
+            for row, found in zip(rows, self._fading(images[rows], routes[rows, :1]), strict=True):
+                results[row] = found
+        return results
+
+    def _fading(self, images: _Images, routes: Routes) -> list[list[Counterexemplar]]:
+        """The last resort, for a label that rests on detail which no code holds, such as a crack.
+
+        The image's own detail fades out on the way to a clear example of the other label.
+        """
+        ends = []
+        for code, label in zip(images.codes, routes.labels[:, 0].tolist(), strict=True):
+            prototypes = self._prototypes(label)
+            ends.append(prototypes[np.square(prototypes - code).sum(axis=1).argmin()])
+        end = step_past(np.array(ends)[:, None], routes.failed, self._settings.epsilon)
+        steps = self._settings.max_steps
+        search = _Search(images, replace(routes, end=end), self._abele, steps, fades=True)
+        search.attempt(routes.open, 1.0)
+        search.close_in(HALVINGS + 1)
+        return search.results(1)
+
+    def _find_prototypes(self, label: int) -> Floats:
+        """The reference codes of a label whose bare decodings the model is surest of."""
+        codes = self._abele.plausibility.landmarks.codes[label, :PROTOTYPE_TRIES]
+        scores = self._abele.classifier.scores(self._abele.space.render(codes))[:, label]
+        return codes[np.argsort(-scores, kind="stable")[:PROTOTYPES]]
 
 
 class _Search:
     """What is known of each route: a step that changes the label, and an earlier one that fails."""
 
-    def __init__(
-        self,
-        pixels: Pixels,
-        codes: Floats,
-        decodings: Floats,
-        labels: Ints,
-        routes: _Routes,
-        abele: Abele,
-    ) -> None:
-        self._pixels, self._decodings, self._labels = pixels, decodings, labels
-        self._routes, self._abele = routes, abele
-        self._limits = abele.plausibility.limits(codes)
-        shape = routes.open.shape
+    def __init__(self, images: _Images, routes: Routes, abele: Abele, steps: int, fades: bool):
+        self._images, self._routes, self._abele = images, routes, abele
+        self._last_step, self._fades = steps - 1, fades
+        self._limits = abele.plausibility.limits(images.codes)
         self._best: dict[tuple[int, int], tuple[Pixels, int]] = {}
-        self.found = np.zeros(shape, bool)
-        self.distances = np.full(shape, np.inf, np.float32)
-        self.found_at = np.zeros(shape, np.int64)
-        self.failed_at = np.full(shape, -1, np.int64)
+        self._distances = np.full(routes.open.shape, np.inf, np.float32)
+        self._found_at = np.zeros(routes.open.shape, np.int64)
+        self._failed_at = np.full(routes.open.shape, -1)
+        self.found = np.zeros(routes.open.shape, bool)
 
-    def attempt(self, chosen: Bools, steps: Ints) -> None:
+    def attempt(self, chosen: Bools, share: float) -> None:
+        self._try(chosen, np.full(self.found.shape, round(share * self._last_step)))
+
+    def close_in(self, halvings: int) -> None:
+        """Bring each image's closest counterexemplar closer still."""
+        for _ in range(halvings):
+            closest = self._distances == self._distances.min(axis=1, keepdims=True)
+            self._try(self.found & closest, (self._failed_at + self._found_at) // 2)
+
+    def _try(self, chosen: Bools, steps: Ints) -> None:
         """Try the chosen routes at the given steps, in one call of the model."""
-        images, rules = np.nonzero(chosen)
+        images, rules = np.nonzero(chosen & self._routes.open & (steps > self._failed_at))
         if not len(images):
             return
-        earlier = self.failed_at.copy()
-        self.failed_at[chosen] = steps[chosen]
-        codes = self._routes.at((images, rules), steps[chosen])
+        earlier = self._failed_at.copy()
+        self._failed_at[images, rules] = steps[images, rules]
+        shares = (steps[images, rules] / self._last_step).astype(np.float32)
+        codes = self._routes.at((images, rules), shares)
         least, radius = self._limits
         plausible = self._abele.plausibility.accepts(codes, (least[images], radius[images]))
-        images, rules, codes = images[plausible], rules[plausible], codes[plausible]
+        images, rules = images[plausible], rules[plausible]
 
-        originals = self._pixels[images]
-        edits = self._abele.space.edit(originals, self._decodings[images], codes)
+        originals, detail = self._images[images], 1 - shares[plausible] if self._fades else None
+        edit = self._abele.space.edit
+        edits = edit(originals.pixels, originals.decodings, codes[plausible], detail)
         labels = self._abele.classifier.labels(edits)
-        changed = (labels != self._labels[images]) & (labels != NO_LABEL)
+        changed = (labels != originals.labels) & (labels != NO_LABEL)
         where, edits = (images[changed], rules[changed]), edits[changed]
-        change = (edits - originals[changed].astype(np.float32)).reshape(-1, self._pixels[0].size)
-        self.distances[where] = np.vecdot(change, change)
+        change = np.subtract(edits, originals.pixels[changed], dtype=np.float32)
+        change = change.reshape(-1, self._images.pixels[0].size)
+        self._distances[where] = np.vecdot(change, change)
         self.found[where] = True
-        self.found_at[where] = steps[where]
-        self.failed_at[where] = np.where(earlier[where] < steps[where], earlier[where], -1)
-        routes = zip(where[0].tolist(), where[1].tolist(), strict=True)
-        self._best.update(
-            zip(routes, zip(edits, labels[changed].tolist(), strict=True), strict=True)
-        )
+        self._found_at[where], self._failed_at[where] = steps[where], earlier[where]
+        for image, rule, pixels, label in zip(*where, edits, labels[changed].tolist(), strict=True):
+            self._best[int(image), int(rule)] = pixels, label
 
     def results(self, most: int) -> list[list[Counterexemplar]]:
         results = []
-        orders = self.distances.argsort(axis=1, kind="stable").tolist()
+        orders = self._distances.argsort(axis=1, kind="stable").tolist()
         for image, (order, count) in enumerate(zip(orders, self.found.sum(axis=1), strict=True)):
             by_label: dict[int, Counterexemplar] = {}
             for rule in order[:count]:

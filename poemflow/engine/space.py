@@ -53,14 +53,18 @@ class LatentSpace:
     def reconstruct(self, pixels: Pixels) -> Pixels:
         return self.render(self.encode(pixels))
 
-    def edit(self, pixels: Pixels, decodings: Floats, codes: Floats) -> Pixels:
+    def edit(
+        self, pixels: Pixels, decodings: Floats, codes: Floats, detail: Floats | None = None
+    ) -> Pixels:
         """Move images, whose own codes decode to `decodings`, to `codes`.
 
-        Only the change is decoded, so each image keeps the detail that its code does not hold.
+        Only the change is decoded, so each image keeps the detail that its code does not hold;
+        or, if `detail` is given, that share of it.
         """
+        kept = np.float32(1) if detail is None else detail[:, None, None, None]
         change = self.decoder(codes)
-        change -= decodings
+        change -= kept * decodings
         change *= 255
         edited = resized(change, self.size)
-        edited += pixels
+        edited += kept * pixels
         return _to_pixels(edited)

@@ -10,7 +10,7 @@ import numpy as np
 from poemflow.bundle import Bundle
 from poemflow.engine.abele import Abele
 from poemflow.engine.arrays import Floats, Ints, Pixels
-from poemflow.engine.counterexemplars import find_counterexemplars
+from poemflow.engine.counterexemplars import CounterexemplarFinder
 from poemflow.engine.entry import Entry
 from poemflow.engine.exemplars import exemplar_difference
 from poemflow.explainer import notes, summary, wire
@@ -54,7 +54,8 @@ class Composer:
     def __init__(
         self, bundle: Bundle, abele: Abele, settings: ExplainSettings, threads: int, device: str
     ) -> None:
-        self._abele, self._settings, self._classes = abele, settings, bundle.manifest.classes
+        self._classes = bundle.manifest.classes
+        self._finder = CounterexemplarFinder(abele, settings)
         self._gallery = Gallery(bundle, abele)
         self._rule = lru_cache(KEPT_RULES)(partial(wire.rule, classes=self._classes))
         self._saliency = load_saliency(bundle, abele, threads, device)
@@ -112,13 +113,8 @@ class Composer:
     def _add_counterexemplars(self, batch: Batch, matched: _Matched) -> None:
         orders, entries = zip(*matched, strict=True)
         rows = [order.row for order in orders]
-        found = find_counterexemplars(
-            batch.pixels[rows],
-            batch.codes[rows],
-            batch.decodings[rows],
-            entries,
-            self._abele,
-            self._settings,
+        found = self._finder.find(
+            batch.pixels[rows], batch.codes[rows], batch.decodings[rows], entries
         )
         for order, fields in zip(orders, wire.counterexemplars(found, self._classes), strict=True):
             order.fields["counterexemplars"] = fields

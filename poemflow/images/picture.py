@@ -10,7 +10,6 @@ from PIL import Image
 from poemflow.engine.arrays import Pixels
 from poemflow.images.arrays import as_eight_bit, white_level
 from poemflow.images.decoding import as_bad_input, open_image
-from poemflow.images.png import read_plain_png
 from poemflow.images.resizing import to_model_pixels
 from poemflow.schemas.errors import BadInput
 from poemflow.schemas.model import Geometry
@@ -29,8 +28,6 @@ def read_picture(data: bytes, geometry: Geometry) -> Picture:
     """Decode the bytes of an image file (its first frame), or raise BadInput."""
     digest = sha256(data).hexdigest()
     try:
-        if not geometry.crop_from and (pixels := read_plain_png(data, geometry.shape)) is not None:
-            return _unchanged(pixels, digest)
         return _resized(open_image(data), geometry, digest, may_draft=True)
     except Exception as error:
         raise as_bad_input(error) from None

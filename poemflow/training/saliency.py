@@ -18,7 +18,6 @@ from poemflow.training.networks import Shape, halved, perceptron, to_planes
 
 MASK_BANK = 4096
 BLOCKS_ACROSS = (14, 7, 7, 5, 4)  # fine masks tell where, coarse ones sway the model
-SPARSITY = 0.0
 LOCAL_FEATURES = 8
 
 
@@ -98,8 +97,7 @@ def train_map_network(
         cells, baseline = network.with_baseline(images[rows], decided[rows])
         lead = (bank[choices[rows]] @ cells.flatten(1)[..., None]).float()[..., 0] / 2
         log_odds = torch.stack([baseline + lead, baseline - lead], dim=2)
-        misfit = functional.binary_cross_entropy_with_logits(log_odds, scores[rows].clamp(0, 1))
-        return misfit + SPARSITY * cells.abs().sum(dim=(1, 2)).mean()
+        return functional.binary_cross_entropy_with_logits(log_odds, scores[rows].clamp(0, 1))
 
     descend(network, loss_of, decided, pace)
     return to_onnx(network, images[:2].cpu(), decided[:2].cpu())

@@ -8,9 +8,10 @@ import pytest
 from poemflow.engine.abele import Abele
 from poemflow.engine.boxes import Boxes
 from poemflow.engine.classifier import Classifier
-from poemflow.engine.counterexemplars import find_counterexemplars, step_past
+from poemflow.engine.counterexemplars import CounterexemplarFinder
 from poemflow.engine.exemplars import exemplar_difference, farthest
 from poemflow.engine.reference import LabelledCodes, Landmarks, Plausibility
+from poemflow.engine.routes import step_past
 from poemflow.engine.space import LatentSpace
 from poemflow.schemas.manifest import AbeleSpec
 from poemflow.schemas.settings import ExplainSettings
@@ -56,8 +57,8 @@ def build(abele, pixels, label):
 
 def search(abele, pixels, entry, **settings):
     codes = SPACE.encode(pixels)
-    arguments = pixels, codes, SPACE.decoder(codes), [entry], abele
-    return find_counterexemplars(*arguments, ExplainSettings(**settings))[0]
+    finder = CounterexemplarFinder(abele, ExplainSettings(**settings))
+    return finder.find(pixels, codes, SPACE.decoder(codes), [entry])[0]
 
 
 def test_the_first_step_is_the_papers_worked_example():
@@ -115,6 +116,16 @@ def test_there_is_no_counterexemplar_that_the_model_does_not_confirm(abele, answ
     pixels = image(120, 128)
     unmoved = classifier(lambda shown: np.tile(np.float32(answer), (len(shown), 1)))
     assert search(replace(abele, classifier=unmoved), pixels, build(abele, pixels, 0)) == []
+
+
+def test_detail_that_no_code_holds_fades_as_a_last_resort(abele):
+    blind = replace(SPACE, encoder=lambda pixels: np.zeros((len(pixels), 2), np.float32))
+    pixels, entry = image(0, 128), build(abele, image(128, 128), 0)
+    finder = CounterexemplarFinder(replace(abele, space=blind), ExplainSettings())
+    codes = blind.encode(pixels)
+    [[found]] = finder.find(pixels, codes, blind.decoder(codes), [entry])
+    assert found.label == 1
+    assert found.pixels[0, 0, 0] > 160
 
 
 def test_an_implausible_edit_is_never_shown(abele):
