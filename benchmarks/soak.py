@@ -6,6 +6,8 @@ python -m benchmarks.soak [--minutes 30] [--rate 100]
 import argparse
 import time
 
+import psutil
+
 from benchmarks import data
 from benchmarks.bundles import fitted
 from benchmarks.faults import traffic
@@ -13,6 +15,12 @@ from benchmarks.rig import Serve, private_servers
 from poemflow.transport.kafka.broker import KafkaBroker
 
 SETTLED_MINUTE = 5
+
+
+def own_megabytes(process: psutil.Process) -> float:
+    """Without the libraries' pages, which the system drops as it likes and so could hide a leak."""
+    memory = process.memory_info()
+    return (memory.rss - memory.shared) / 1e6
 
 
 def soak(minutes: int, rate: int) -> None:
@@ -29,7 +37,7 @@ def soak(minutes: int, rate: int) -> None:
                 time.sleep(max(0, started + second - time.monotonic()))
                 if second % 60 == 0:
                     minute, status = second // 60, serve.status()
-                    sizes[minute] = [p.memory_info().rss / 1e6 for p in processes.values()]
+                    sizes[minute] = [own_megabytes(process) for process in processes.values()]
                     row = " ".join(f"{size:8.1f}" for size in sizes[minute])
                     counts = f"{status.images:8,} {status.learned_entries:8,}" if status else ""
                     print(f"{minute:6} {row} {counts}", flush=True)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from poemflow.explainer.explainer import Explainer
 from poemflow.explainer.jobs import Job
 from poemflow.schemas import headers
+from poemflow.schemas.errors import BadInput
 from poemflow.schemas.explanation import Origin
 from poemflow.schemas.headers import Forwarding
 from poemflow.schemas.records import read_record, stated_id
@@ -51,9 +52,15 @@ class Arrival:
     def job(self, explainer: Explainer) -> Job:
         """Raises BadInput."""
         fields, file = read_record(self.record.value, dict(self.record.headers))
+        try:
+            picture = explainer.read(file)
+        except BadInput as error:
+            if error.code == "not_an_image" and file is self.record.value:
+                raise BadInput(error.code, f"{error}, nor JSON that starts with {{") from None
+            raise
         return Job(
             id=fields.id or self.default_id,
-            picture=explainer.read(file),
+            picture=picture,
             source=fields.source,
             metadata=fields.metadata,
             published_at=datetime.fromtimestamp(self.published_at, UTC),

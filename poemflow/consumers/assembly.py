@@ -7,13 +7,11 @@ from poemflow.bundle import Bundle
 from poemflow.consumers.health import Health
 from poemflow.consumers.images import ImageHandler
 from poemflow.consumers.learning import Learning
-from poemflow.consumers.monitor.handler import open_monitor
 from poemflow.consumers.pace import BatchSizer, Pace
 from poemflow.consumers.reporting import ImageRole, Reporter
 from poemflow.consumers.runner import Runner
 from poemflow.explainer.explainer import Explainer
-from poemflow.schemas.connection import Role
-from poemflow.schemas.serving import ServeSettings
+from poemflow.schemas.serving import Role, ServeSettings
 from poemflow.transport.broker import Broker
 from poemflow.transport.entries import SharedEntries
 from poemflow.transport.lane import Lane
@@ -47,6 +45,9 @@ class Assembly:
         return Runner(self.broker, self.open_lane, handler, handler.abandon, sizer, self.health)
 
     def monitor_runner(self, bundle: Bundle) -> Runner:
+        # Imported here: its statistics would add a quarter to every other worker's start.
+        from poemflow.consumers.monitor.handler import open_monitor
+
         handler = open_monitor(bundle, self.broker, self.settings.drift)
         sizer = BatchSizer(PACES["monitor"], self.settings.stall_timeout)
         return Runner(self.broker, self.open_lane, handler, lambda _: [], sizer, self.health)

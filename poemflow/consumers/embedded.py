@@ -12,8 +12,7 @@ from poemflow.consumers.health import Health
 from poemflow.consumers.plan import WorkerState
 from poemflow.consumers.reporting import ImageRole
 from poemflow.consumers.runner import Runner
-from poemflow.schemas.connection import Role
-from poemflow.schemas.serving import ServeSettings
+from poemflow.schemas.serving import Role, ServeSettings
 from poemflow.transport.entries import SharedEntries
 from poemflow.transport.memory import MemoryBroker
 

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from poemflow.consumers import outputs
 from poemflow.consumers.arrivals import Arrival
 from poemflow.consumers.learning import Learning
@@ -87,7 +89,9 @@ class ImageHandler:
                 results[index] = error
             signal_rows.append(results[index] is result)
         if not all(signal_rows):
-            outcome = replace(outcome, results=results, signals=outcome.signals[signal_rows])
+            outcome = replace(
+                outcome, results=results, signals=outcome.signals[np.array(signal_rows)]
+            )
         return [*records, self.reporter.observation(jobs, outcome, [])]
 
     def _deliver(self, arrival: Arrival, job: Job, result: Explanation | Miss) -> list[Record]:

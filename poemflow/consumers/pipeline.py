@@ -15,9 +15,9 @@ from poemflow.consumers.plan import DRAIN_SECONDS, Plan, WorkerState
 from poemflow.consumers.pool import ProcessWorker
 from poemflow.models.session import available_cores
 from poemflow.producers.client import Client
-from poemflow.schemas.connection import Connection, Role
+from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
-from poemflow.schemas.serving import ServeSettings
+from poemflow.schemas.serving import Role, ServeSettings
 from poemflow.transport.broker import Headers
 from poemflow.transport.kafka.broker import KafkaBroker
 from poemflow.transport.memory import MemoryBroker

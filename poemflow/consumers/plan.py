@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from poemflow.schemas.connection import Connection, Role
-from poemflow.schemas.serving import ServeSettings
+from poemflow.schemas.connection import Connection
+from poemflow.schemas.serving import Role, ServeSettings
 from poemflow.schemas.strictness import Options
 
 # The first word of each line that a worker sends back. Any line shows that it is not stuck.

@@ -1,6 +1,7 @@
 """A worker process. It drains and ends when its standard input closes, so none is orphaned."""
 
 import os
+import select
 import signal
 import sys
 import threading
@@ -70,9 +71,9 @@ class Worker:
                 return None
 
 
-def _follow_supervisor(stop: threading.Event) -> None:
-    while os.read(sys.stdin.fileno(), 1):
-        pass
+def _stop_when_told(stop: threading.Event, signals: int) -> None:
+    """On SIGTERM, or when the supervisor closes its end or dies."""
+    select.select([sys.stdin, signals], [], [])
     stop.set()
     time.sleep(DRAIN_SECONDS)
     os._exit(1)
@@ -84,8 +85,10 @@ def main() -> None:
     supervisor = int(sys.argv[1])  # the name that follows is for whoever runs `ps`
     os.set_inheritable(supervisor, False)
     worker = Worker(plan, supervisor)
-    signal.signal(signal.SIGTERM, lambda *_: worker.stop.set())
-    threading.Thread(target=_follow_supervisor, args=[worker.stop], daemon=True).start()
+    # Through a pipe: setting an event from a handler could deadlock the thread that it interrupts.
+    signals, signalling = os.pipe()
+    signal.signal(signal.SIGTERM, lambda *_: os.write(signalling, b"."))
+    threading.Thread(target=_stop_when_told, args=[worker.stop, signals], daemon=True).start()
     try:
         worker.run()
     except PoemflowError as error:

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 0.25
 RETRY_SECONDS = 1.0
+JOIN_SECONDS = 10  # a rebalance may have to wait out a dead member's session
 
 
 @dataclass(frozen=True)
@@ -47,19 +48,23 @@ class Runner:
                     raise
                 # No pause after a first failure: the next lane aborts what this one left open.
                 repeated = self.health.trouble is not None
+                self.sizer.count = 1  # in case the batch's size was to blame
                 self.health.set_trouble(f"Resuming from the last commit. {error}")
                 stop.wait(RETRY_SECONDS if repeated else 0)
 
     def _serve(self, lane: Lane, stop: threading.Event, beat: Callable[[], None]) -> None:
+        seated_at = time.monotonic()
         try:
             while not stop.is_set():
                 beat()
                 batch = lane.poll(self.sizer.count, IDLE_SECONDS)
                 if batch is None:
+                    if time.monotonic() - seated_at > JOIN_SECONDS:
+                        self.health.set_trouble("Waiting to join the consumer group; is Kafka up?")
                     continue
                 if batch.my_turn:
                     lane.commit(self._work_on(batch))
-                self.health.joined = True
+                self.health.joined, seated_at = True, time.monotonic()
                 self.health.set_trouble(None)
                 if batch.records and not batch.more:
                     stop.wait(self.sizer.pace.pause)

@@ -7,8 +7,6 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from poemflow.schemas.strictness import Options
 
-Role = Literal["explain", "abele", "monitor"]  # each is a consumer group
-
 
 class Connection(Options, BaseSettings):
     model_config = SettingsConfigDict(

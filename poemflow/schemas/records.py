@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 
 from poemflow.schemas.errors import BadInput
 from poemflow.schemas.explanation import MAX_EXEMPLARS, Part
@@ -20,6 +20,10 @@ MAX_METADATA_DEPTH = 32
 MAX_NAME_LENGTH = 1024
 
 Name = Annotated[str, Field(strict=True, max_length=MAX_NAME_LENGTH)]
+# JSON has one kind of number, so 2.0 is 2. True and "2" are not.
+_WHOLE = BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)
+Version = Annotated[int, Field(strict=True, ge=1), _WHOLE]
+ExemplarCount = Annotated[int, Field(strict=True, ge=0, le=MAX_EXEMPLARS), _WHOLE]
 HeaderValues = Mapping[str, bytes | None]
 
 # A bracket after any byte-order mark, UTF-16 padding and white space. No image format starts so.
@@ -31,12 +35,12 @@ _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 class ImageRecord(Message):
     """A record in JSON. A field that is missing or null falls back on the header of its name."""
 
-    version: int = Field(VERSION, strict=True, ge=1)
+    version: Version = VERSION
     id: Name | None = Field(None, description="By default `topic-partition-offset`")
     image: str = Field(strict=True, repr=False, description="An image file, in base64")
     source: Name | None = Field(None, description="The camera or feed; drift is watched for each")
     metadata: dict[str, Any] = Field({}, description="Passed through to the explanation")
-    exemplar_count: int | None = Field(None, strict=True, ge=0, le=MAX_EXEMPLARS)
+    exemplar_count: ExemplarCount | None = None
     parts: frozenset[Part] | None = Field(None, description="The parts wanted; by default all")
 
 
@@ -70,7 +74,7 @@ def check_size(size: int) -> None:
 
 def check_fields(fields: dict[str, Any]) -> ImageRecord:
     version = fields.get("version")
-    if isinstance(version, int) and version > VERSION:
+    if isinstance(version, int | float) and version > VERSION:
         raise BadInput(
             "newer_version", f"this poemflow reads records up to version {VERSION}; upgrade it"
         )

@@ -1,21 +1,42 @@
 """The settings of `serve`."""
 
-from pydantic import Field
+from typing import Literal, get_args
 
-from poemflow.schemas.connection import Role
+from pydantic import Field, PositiveInt
+
 from poemflow.schemas.monitoring import DriftSettings
 from poemflow.schemas.settings import Device, ExplainSettings
 from poemflow.schemas.strictness import Options
 
+Role = Literal["explain", "abele", "monitor"]  # each is a consumer group
 
-class ServeSettings(Options):
-    roles: tuple[Role, ...] = ("explain", "abele", "monitor")
-    workers: int | None = Field(None, ge=1)  # None: by the cores at hand
-    abele_workers: int = Field(1, ge=1)
-    partitions: int | None = Field(None, ge=1)
-    max_wait: float | None = Field(None, ge=0)
-    stall_timeout: float = Field(300, ge=6, le=86_400)  # Kafka's bounds on a poll interval
+
+class PoolSettings(Options):
+    workers: PositiveInt | None = Field(
+        None, description="Processes that serve hits. By default one a spare core, up to 8."
+    )
+    abele_workers: PositiveInt = Field(1, description="Processes that build entries for misses.")
+    partitions: PositiveInt | None = Field(
+        None, description="Of each busy topic that has to be created. By default 12."
+    )
+    max_wait: float | None = Field(
+        None,
+        ge=0,
+        title="SECONDS",
+        description="Publish a miss without a rule once it has waited this long; 0 is at once.",
+    )
+    stall_timeout: float = Field(
+        300,
+        ge=6,  # a session's length in Kafka
+        le=86_400,
+        title="SECONDS",
+        description="Restart a worker that spends this long on one batch.",
+    )
+
+
+class ServeSettings(PoolSettings):
+    roles: tuple[Role, ...] = get_args(Role)
     model: str | None = Field(None, repr=False)  # a URL may hold a password
     device: Device = "cpu"
-    explain: ExplainSettings = ExplainSettings()
-    drift: DriftSettings = DriftSettings()
+    explain: ExplainSettings = Field(default_factory=ExplainSettings)
+    drift: DriftSettings = Field(default_factory=DriftSettings)

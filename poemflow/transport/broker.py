@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
 
-from poemflow.schemas.connection import Role
 from poemflow.schemas.explanation import Origin
+from poemflow.schemas.serving import Role
 
 Topic = Literal[
     "images", "abele", "explanations", "rejected", "replies", "observations", "drift", "state"

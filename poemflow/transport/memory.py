@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import get_args
 
-from poemflow.schemas.connection import Role
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Origin
+from poemflow.schemas.serving import Role
 from poemflow.transport.broker import INPUT_OF, MAX_MESSAGE_BYTES, Record, Start, Topic
 from poemflow.transport.lane import Batch
 

@@ -40,7 +40,7 @@ def test_a_file_takes_its_fields_from_the_headers():
 
 
 def test_json_fields_outrank_headers_and_nulls_fall_back():
-    value = as_json(id="a", source=None, parts=["saliency"], exemplar_count=0, later_field=1)
+    value = as_json(id="a", source=None, parts=["saliency"], exemplar_count=0.0, later_field=1)
     record, file = read_record(value, {"id": b"b", "source": b"cam"})
     assert (record.id, record.source, file) == ("a", "cam", FILE)
     assert (record.parts, record.exemplar_count) == ({"saliency"}, 0)

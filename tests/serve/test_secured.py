@@ -12,11 +12,12 @@ from poemflow.images.png import png_bytes
 from poemflow.producers.client import Client
 from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
+from poemflow.transport.broker import Record
 from poemflow.transport.kafka.broker import KafkaBroker
 from poemflow.transport.redis.keys import stored_bundles
 from scripts.servers import free_port, kafka_server, redis_server
 from tests.stack import require, running
-from tests.waiting import eventually
+from tests.waiting import eventually, take
 
 SECRET = "correct-horse"
 MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
@@ -180,3 +181,13 @@ def test_a_missing_acl_stops_serve(serve, bundle_path, cluster, withheld, named)
     running = serve(bundle_path, cluster.connection(prefix=withheld), "--role", "abele")
     assert running.process.wait(120) == 1
     assert named in running.log.splitlines()[-1]
+
+
+def test_a_producer_and_a_subscriber_need_one_acl_each(cluster, digits):
+    administer(cluster, "few", {"topic": ("{}.images", ["write"])})
+    administer(cluster, "few", {"topic": ("{}.explanations", ["read"])})
+    administrator = KafkaBroker(Connection(kafka=cluster.open, prefix="few"))
+    with Client(**dict(cluster.connection(prefix="few"))) as client, client.subscribe() as reader:
+        assert client.publish(digits[:2]) == 2
+        administrator.send([Record("explanations", b"{}")])
+        assert take(reader, 1) == [b"{}"]

@@ -121,3 +121,10 @@ def test_images_are_answered_while_redis_is_down_from_the_start(
     own_redis.start()
     eventually(lambda: json.loads(client.ask(miss))["match"]["hit"])
     eventually(lambda: not running.status().troubles)
+
+
+def test_hits_do_not_wait_for_misses(serve, bundle_path, connection, broker, client, sorted_digits):
+    serve(bundle_path, connection, "--role", "explain", "--workers", 1).started()
+    client.publish([sorted_digits[1][0]] * 1000)
+    assert json.loads(client.ask(png_bytes(sorted_digits[0][0])))["match"]["hit"]
+    eventually(lambda: broker.backlog()["abele"] >= 1000)

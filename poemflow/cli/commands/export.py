@@ -26,6 +26,7 @@ def export(
         raise PoemflowError(f"{folder} is not empty; name a new folder")
     progress = Progress()
     broker = KafkaBroker(Connection.parse(kafka=kafka, prefix=prefix))
+    broker.topics.require("images")
     follower = broker.follow("images", start=since or "beginning")
     if since is None and source is None:
         follower.rewind(2 * count)  # offsets also count a transactional producer's markers

@@ -27,6 +27,7 @@ def replay(
 
     progress, now = Progress(), datetime.now(UTC)
     broker = KafkaBroker(Connection.parse(kafka=kafka, prefix=prefix))
+    broker.topics.require("rejected")
     rejections = read_history(broker.follow("rejected", start=since or "beginning"))
     fates = replay_rejections(
         broker, progress.track(rejections, "Replaying"), codes or [], ids or []

@@ -4,7 +4,8 @@ import threading
 
 from confluent_kafka import Consumer, TopicPartition
 
-from poemflow.schemas.connection import Connection, Role
+from poemflow.schemas.connection import Connection
+from poemflow.schemas.serving import Role
 from poemflow.transport.broker import INPUT_OF
 from poemflow.transport.kafka.clients import client_config, translated
 from poemflow.transport.kafka.topics import Topics

@@ -6,8 +6,9 @@ from typing import Any, get_args
 
 from confluent_kafka import Consumer, Producer
 
-from poemflow.schemas.connection import Connection, Role
+from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.serving import Role
 from poemflow.transport.broker import INPUT_OF, Record, Start, Topic
 from poemflow.transport.kafka.backlog import Backlog
 from poemflow.transport.kafka.clients import REQUEST_SECONDS, failure, producer_config, translated
@@ -18,6 +19,7 @@ from poemflow.transport.kafka.topics import Topics
 from poemflow.transport.kafka.transactions import Transactions
 
 SEND_SECONDS = 60
+SEND_BATCH_BYTES = 1_000_000  # a reader must fetch a batch whole
 OUTPUTS_OF: dict[Role, tuple[Topic, ...]] = {
     "explain": ("explanations", "abele", "rejected", "replies", "observations"),
     "abele": ("explanations", "rejected", "replies", "observations"),
@@ -54,7 +56,8 @@ class KafkaBroker:
     def _producer(self, topic: Topic) -> Producer:
         with self._lock:
             if topic not in self._producers:
-                config = producer_config(self._connection, self.capacity(topic)) | {
+                batch_bytes = min(self.capacity(topic), SEND_BATCH_BYTES)
+                config = producer_config(self._connection, batch_bytes) | {
                     "message.timeout.ms": SEND_SECONDS * 1000,
                     "queue.buffering.max.kbytes": 32 << 10,
                     "queue.buffering.max.messages": 20_000,

@@ -64,11 +64,12 @@ def consumer_config(connection: Connection, group: str) -> dict[str, Any]:
     }
 
 
-def producer_config(connection: Connection, smallest_capacity: int) -> dict[str, Any]:
+def producer_config(connection: Connection, batch_bytes: int) -> dict[str, Any]:
+    """A topic's limit binds a whole batch, so `batch_bytes` must not exceed it."""
     return client_config(connection) | {
         "enable.idempotence": True,
         "message.max.bytes": 1_000_000_000,  # callers check each topic's own limit
-        "batch.size": min(smallest_capacity, 1_000_000),  # that limit binds a whole batch
+        "batch.size": batch_bytes,
         "partitioner": "murmur2_random",  # a key lands where Java's producer puts it
         "retry.backoff.ms": 5,
     }

@@ -7,8 +7,9 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from poemflow.schemas.connection import Connection, Role
+from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.serving import Role
 from poemflow.transport.broker import INPUT_OF, Record
 from poemflow.transport.kafka.clients import (
     REQUEST_SECONDS,

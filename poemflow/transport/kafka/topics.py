@@ -115,6 +115,10 @@ class Topics:
         while not all(map(self.partitions, missing)) and time.monotonic() < deadline:
             time.sleep(0.05)
 
+    def require(self, topic: Topic) -> None:
+        if not self.partitions(topic):
+            raise PoemflowError(f"Kafka has no topic {self.name(topic)}; is --prefix right?")
+
     def check(self, topic: Topic) -> None:
         """Refuse a topic whose settings would lose records or counts."""
         name, policy = self.name(topic), self._config(topic).get("cleanup.policy")

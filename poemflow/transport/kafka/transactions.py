@@ -20,10 +20,12 @@ class Transactions:
 
     def __init__(self, connection: Connection, name: str, capacities: dict[str, int]) -> None:
         self._prefix = connection.prefix
+        # The largest batches that the topics allow: in pieces of 1 MB, sending costs far more CPU.
         self._producer = Producer(
             producer_config(connection, min(capacities.values()))
             | {
                 "transactional.id": name,
+                "linger.ms": 100,  # the commit cuts it short
                 "transaction.timeout.ms": TRANSACTION_SECONDS * 1000,
             }
         )
