@@ -65,7 +65,9 @@ class Stream:
             rows, names = signals[start : start + batch], sources[start : start + batch]
             self.sent += len(rows)
             times = np.full(len(rows), float(self.sent))
-            found += self.detector.see(Arrivals(rows, names, times, [Example("")] * len(rows)))
+            found += self.detector.see(
+                Arrivals(rows, names, times, times, [Example("")] * len(rows))
+            )
         return found
 
 

@@ -56,12 +56,12 @@ class Traffic:
         return joined[self.random.permutation(len(joined))]
 
 
-def observation(signals=None, source=None, bundle="b1", at=START, worker=WORKER, **counts):
+def observation(signals=None, source=None, bundle="b1", at=START, worker=WORKER, wait=0, **counts):
     rows = None
     if signals is not None:
         ids = [f"image-{row}" for row in range(len(signals))]
-        packed = pack_signals(signals)
-        rows = Rows(ids=ids, sources=[source] * len(ids), signals=packed, thumbnails=[])
+        packed, sources, waits = pack_signals(signals), [source] * len(ids), [wait] * len(ids)
+        rows = Rows(ids=ids, sources=sources, waits=waits, signals=packed, thumbnails=[])
         counts = {"images": len(ids), "fitted_hits": len(ids), "explained": len(ids)} | counts
     message = Observation(
         at=datetime.fromtimestamp(at, UTC),

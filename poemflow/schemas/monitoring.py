@@ -12,6 +12,7 @@ from poemflow.schemas.strictness import Message, Options
 
 # Stored histograms hold only counts, so a change here needs a new version of their records.
 LATENCY_BOUNDS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800)
+MAX_WAIT = 365 * 24 * 3600_000  # milliseconds; more is a publisher whose clock was never set
 
 AlarmKind = Literal["drift", "stuck"]
 _BYTES_AS_BASE64 = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -112,13 +113,16 @@ class Rows(Message):
 
     ids: list[str]
     sources: list[str | None]
+    waits: list[Annotated[int, Field(ge=0, le=MAX_WAIT)]] = Field(
+        description="Milliseconds from publishing to this observation"
+    )
     signals: bytes = Field(description="Packed little-endian, one row after another")
     thumbnails: list[Thumbnail] = Field(description="Of a few rows, to show beside an alarm")
 
     @model_validator(mode="after")
-    def _has_a_source_for_each_id(self) -> Self:
-        if len(self.sources) != len(self.ids) or "" in self.sources:
-            raise ValueError("each id needs a source that is named or null")
+    def _has_whole_rows(self) -> Self:
+        if not len(self.ids) == len(self.sources) == len(self.waits) or "" in self.sources:
+            raise ValueError("each id needs a wait, and a source that is named or null")
         return self
 
 

@@ -79,24 +79,26 @@ def test_status_names_a_wrong_token_and_a_missing_server(pipeline):
 def test_on_kafka_an_alarm_and_the_counters_outlive_serve_until_a_baseline(
     bundle_path, connection, digits
 ):
-    def pipeline(*roles):
-        bare = {"parts": []}  # so that no entry need be built
+    def pipeline():
+        roles, bare = ("explain", "monitor"), {"parts": []}  # so that no entry need be built
         settings = ServeSettings.parse(roles=roles, workers=1, partitions=2, explain=bare)
         return Pipeline(bundle_path, connection, settings)
 
-    first = pipeline("explain", "monitor")
+    first = pipeline()
     with serving(first, "127.0.0.1:0") as url, first:
         first.client.publish(255 - digits[:200], source="cam")
         (alarm,) = settled(url, 200)["drift"]["current"]
         feed = eventually(lambda: httpx.get(f"{url}/dashboard/feed").json()["explanations"])
         assert {explanation["source"] for explanation in feed} == {"cam"}
 
-    second = pipeline("monitor")
+    second = pipeline()
     with serving(second, "127.0.0.1:0") as url, second:
         assert settled(url, 200)["drift"]["current"] == [alarm]
+        second.client.publish(255 - digits[200:400], source="cam")
+        settled(url, 400)
         assert command("baseline", "--url", url).startswith("cam is judged by its latest")
-        status = settled(url, 200)
-        assert (status["images"], status["drift"]["active"]) == (200, False)
+        status = settled(url, 400)
+        assert (status["images"], status["drift"]["active"]) == (400, False)
         follower = second.broker.follow("drift", start="beginning")
         events = [DriftEvent.model_validate_json(record.value) for record in take(follower, 2)]
         follower.close()

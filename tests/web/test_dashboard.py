@@ -3,13 +3,12 @@ from playwright.sync_api import expect
 
 from poemflow.images.png import png_bytes
 from poemflow.web.server import serving
-from tests.waiting import PATIENCE
 
 pytest_plugins = ["tests.browser"]
 
 MARKUP = '<img src=x onerror="document.title=1"><b id="injected">'
 
-expect.set_options(timeout=PATIENCE * 1000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture

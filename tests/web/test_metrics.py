@@ -1,7 +1,5 @@
 import json
-import os
 import re
-import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -12,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from poemflow.schemas.monitoring import LATENCY_BOUNDS, Histogram
 from poemflow.web.server import serving
+from tests.stack import require
 from tests.traffic import Traffic, observation
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -29,8 +28,7 @@ def exposition(bench, pipeline):
 
 @pytest.fixture
 def promtool():
-    if not shutil.which("promtool"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("promtool is not installed")
+    require("promtool")
 
     def run(*arguments, text=None):
         done = subprocess.run(["promtool", *arguments], input=text, text=True, capture_output=True)

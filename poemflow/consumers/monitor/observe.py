@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import cv2
@@ -17,6 +17,7 @@ from poemflow.schemas.errors import BadInput
 from poemflow.schemas.explanation import Explanation
 from poemflow.schemas.monitoring import (
     LATENCY_BOUNDS,
+    MAX_WAIT,
     Counters,
     Histogram,
     Observation,
@@ -27,6 +28,7 @@ from poemflow.schemas.monitoring import (
 
 THUMBNAILS = 8  # for each batch
 THUMBNAIL_SIDE = 48
+MILLISECOND = timedelta(milliseconds=1)
 
 
 def observe(
@@ -71,7 +73,7 @@ def observe(
     rows = None
     if arriving and outcome and len(outcome.signals):
         measured = [j for j, r in zip(jobs, results, strict=True) if not isinstance(r, BadInput)]
-        rows = _rows(measured, outcome.signals)
+        rows = _rows(measured, outcome.signals, now)
     observation = Observation(at=now, bundle=bundle_id, worker=worker, counters=counters, rows=rows)
     return observation.model_dump_json().encode()
 
@@ -87,14 +89,16 @@ def _latencies(explanations: list[Explanation], now: datetime) -> Histogram:
     return Histogram(counts=counts, seconds=total)
 
 
-def _rows(jobs: list[Job], signals: Signals) -> Rows:
+def _rows(jobs: list[Job], signals: Signals, now: datetime) -> Rows:
     pictured = set(range(len(jobs)))
     if len(jobs) > THUMBNAILS:  # half for the oddest, half spread over the batch
         oddest = np.argsort(signals.relative_errors)[-THUMBNAILS // 2 :].tolist()
         pictured = {*oddest, *range(0, len(jobs), len(jobs) // (THUMBNAILS // 2) + 1)}
+    waits = [(now - (job.published_at or now)) // MILLISECOND for job in jobs]
     return Rows(
         ids=[job.id for job in jobs],
         sources=[job.source or None for job in jobs],
+        waits=[wait if 0 <= wait <= MAX_WAIT else 0 for wait in waits],
         signals=pack_signals(signals),
         thumbnails=[_thumbnail(row, jobs[row].picture.pixels) for row in pictured],
     )

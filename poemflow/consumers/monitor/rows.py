@@ -35,7 +35,7 @@ def pack_signals(signals: Signals) -> bytes:
 def arrivals_of(observations: Sequence[Observation], dims: int) -> Arrivals | None:
     """Join the rows of observations from one bundle, whose codes have `dims` dimensions."""
     layout = _layout(dims)
-    packed, sources, times, examples = [], [], [], []
+    packed, sources, times, waits, examples = [], [], [], [], []
     for observation in observations:
         rows = observation.rows
         if rows is None or len(rows.signals) != len(rows.ids) * layout.itemsize:
@@ -47,9 +47,11 @@ def arrivals_of(observations: Sequence[Observation], dims: int) -> Arrivals | No
         packed.append(rows.signals)
         sources += rows.sources
         times += [observation.at.timestamp()] * len(rows.ids)
+        waits += rows.waits
         examples += [Example(name, thumbnails.get(row)) for row, name in enumerate(rows.ids)]
     if not examples:
         return None
     table = np.frombuffer(b"".join(packed), layout)
     signals = Signals(**{name: np.ascontiguousarray(table[name]) for name in layout.names or ()})
-    return Arrivals(signals, sources, np.array(times), examples)
+    seen = np.array(times)
+    return Arrivals(signals, sources, seen, seen - np.array(waits) / 1000, examples)

@@ -25,7 +25,8 @@ class Arrivals:
 
     signals: Signals
     sources: list[str | None]
-    times: NDArray[np.float64]  # (images,) seconds since the epoch
+    times: NDArray[np.float64]  # (images,) when each was seen, in seconds since the epoch
+    published: NDArray[np.float64]  # dates a change; far earlier under a backlog
     examples: list[Example]
 
 

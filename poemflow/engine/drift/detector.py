@@ -49,7 +49,8 @@ class Detector:
 
         def placed(rows: list[int]) -> Placed:
             examples = [arrivals.examples[row] for row in rows]
-            return Placed(inside[rows], usual[rows], doubt[rows], arrivals.times[rows], examples)
+            times = arrivals.times[rows], arrivals.published[rows]
+            return Placed(inside[rows], usual[rows], doubt[rows], *times, examples)
 
         changes: list[Change] = []
         for name, listed in self._group(arrivals.sources).items():
@@ -61,7 +62,7 @@ class Detector:
             rows, reference = rows[fresh], source.baseline or self._reference
             inside[rows] = reference.locate(features[rows])
             usual[rows], doubt[rows] = reference.shares, 1 / reference.size
-            source.remember(features[rows], arrivals.times[rows])
+            source.remember(features[rows], arrivals.published[rows])
             if name is not None:
                 changes += source.watch.add(placed(rows.tolist()))
 
@@ -78,7 +79,7 @@ class Detector:
         since = self.stream.since if source.name is None else source.watch.since
         rows = np.arange(len(source.recent))
         if since is not None:  # the change came somewhere within its first block
-            rows = rows[source.recent_times >= since][BLOCK:]
+            rows = rows[np.logical_or.accumulate(source.recent_times >= since)][BLOCK:]
         if len(rows) < BASELINE_LEAST:
             return None
         source.recent, source.recent_times = source.recent[rows], source.recent_times[rows]

@@ -40,7 +40,7 @@ class Source:
         self.repeat_count += int((~fresh).sum())
         for index, run in enumerate(runs.tolist()):
             if run == 1:
-                self.run_began = times[index]
+                self.run_began = arrivals.published[rows[index]]
             if run >= stuck_after:
                 if not self.stuck_for:
                     example = [arrivals.examples[row] for row in rows[: index + 1][-run:]]

@@ -25,6 +25,7 @@ class Placed:
     usual: Floats  # (images, regions) that reference's shares
     doubt: Floats  # (images,) 1 / that reference's size
     times: Doubles
+    published: Doubles
     examples: list[Example]
 
 
@@ -43,18 +44,22 @@ class Watch:
         while done < len(images.times):
             rows = slice(done, done + self.window.room)
             done = rows.stop
-            inside, times = images.inside[rows], images.times[rows]
+            inside, began, now = (
+                images.inside[rows],
+                images.published[rows][0],
+                images.times[rows][-1],
+            )
             packed = map(bytes, np.packbits(inside, axis=1))
             self._candidates.extend(zip(packed, images.examples[rows], strict=True))
-            if not self.window.add(inside, images.usual[rows], images.doubt[rows], times[0]):
+            if not self.window.add(inside, images.usual[rows], images.doubt[rows], began):
                 continue
             comparison = self.window.compare(self._min_change)
             evidence = comparison.evidence.max()
             if self.since is None and may_start and evidence > self._limit:
-                yield self._start(comparison, times[-1])
+                yield self._start(comparison, now)
             elif self.since is not None and evidence < CALM * self._limit:
                 self.since = None
-                yield Ended(self._source, "drift", times[-1], "recovered")
+                yield Ended(self._source, "drift", now, "recovered")
 
     def clear(self, now: float, cause: Cause) -> Iterator[Change]:
         """Forget the images so far, and end the alarm if it is on."""

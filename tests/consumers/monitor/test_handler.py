@@ -95,6 +95,12 @@ def test_a_restart_just_after_the_streams_alarm_is_not_taken_for_silence(bench, 
     assert events(bench) == [("started", None)]
 
 
+def test_under_a_backlog_a_change_is_dated_by_when_its_images_were_published(bench, traffic):
+    bench.commit(observation(traffic(50, brighter=3), wait=3600_000))
+    (event,) = bench.events
+    assert (event.at.hour, event.since.hour) == (9, 8)
+
+
 def test_a_stuck_alarm_outlives_a_restart(bench, traffic):
     frozen = observation(traffic.repeated(traffic(1), 300), "cam")
     bench.commit(frozen)

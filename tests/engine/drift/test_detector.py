@@ -25,7 +25,8 @@ class Stream:
             places = self.count + np.arange(len(batch))
             names = [sources[place % len(sources)] for place in places]
             examples = [Example(str(place)) for place in places]
-            changes += self.detector.see(Arrivals(batch, names, places.astype(float), examples))
+            times = places.astype(float)
+            changes += self.detector.see(Arrivals(batch, names, times, times, examples))
             self.count += len(batch)
         return changes
 
