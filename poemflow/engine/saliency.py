@@ -13,7 +13,7 @@ from poemflow.engine.classifier import Classifier
 from poemflow.engine.space import LatentSpace, resized
 
 MASKED_BYTES = 1 << 24  # of images, for one call of the model
-SUREST = 1e-4  # a score closer to 0 or 1 than this says nothing more
+SUREST = 1e-3  # a score closer to 0 or 1 than this says nothing more
 
 
 def masked_scores(

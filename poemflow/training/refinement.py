@@ -9,10 +9,10 @@ from poemflow.engine.saliency import Refinement, Saliency, signs
 from poemflow.evaluation.saliency import saliency_scores
 from poemflow.training.progress import Progress
 
-BLOCKS_ACROSS = 8
-SMOOTHNESS = 0.1  # the prior's correlation length, as a share of the image's side
-NOISE = 0.3  # what a sum of cells cannot explain, against the prior's own variance
-GOOD_ENOUGH = 0.93  # of the best budget's score
+SMOOTHNESS = 0.05  # the prior's correlation length, as a share of the image's side
+NOISE = 0.2  # what a sum of cells cannot explain, against the prior's own variance
+# Shares of the best budget's score. Any refinement multiplies a hit's cost, so none gets leeway.
+ENOUGH_WITHOUT, ENOUGH_WITH = 0.93, 0.98
 TRIAL_STEPS = 12
 
 
@@ -20,9 +20,10 @@ def design(grid: tuple[int, int], calls: int, random: np.random.Generator) -> Re
     """Fixed masks in complementary pairs, and the posterior's gain under a smoothness prior."""
     if not calls:
         return None
-    rows, columns = (np.arange(side) * BLOCKS_ACROSS // max(grid) for side in grid)
-    blocks = random.permuted(np.tile(np.arange(BLOCKS_ACROSS**2) % 2, (calls // 2, 1)), axis=1)
-    masks = blocks.reshape(-1, BLOCKS_ACROSS, BLOCKS_ACROSS)[:, rows][..., columns].astype(bool)
+    across = max(2, round((calls / 2) ** 0.5))  # about one block for each pair
+    rows, columns = (np.arange(side) * across // max(grid) for side in grid)
+    blocks = random.permuted(np.tile(np.arange(across**2) % 2, (calls // 2, 1)), axis=1)
+    masks = blocks.reshape(-1, across, across)[:, rows][..., columns].astype(bool)
     places = np.indices(grid).reshape(2, -1).T / max(grid)
     prior = np.exp(-np.square(places[:, None] - places).sum(axis=2) / (2 * SMOOTHNESS**2))
     shared = signs(masks) @ prior
@@ -46,5 +47,9 @@ def choose_refinement(
         maps = replace(saliency, refinement=candidate).maps(pixels, labels)
         each = saliency_scores(saliency.classifier, pixels, maps, saliency.fill, TRIAL_STEPS)
         scores.append(np.nan_to_num(each).mean())
-    enough = max(scores) - (1 - GOOD_ENOUGH) * abs(max(scores))
-    return next(c for c, score in zip(candidates, scores, strict=True) if score >= enough)
+    best = max(scores)
+    return next(
+        candidate
+        for candidate, score in zip(candidates, scores, strict=True)
+        if best - score <= (1 - (ENOUGH_WITH if candidate else ENOUGH_WITHOUT)) * abs(best)
+    )
