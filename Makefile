@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The uv on PATH if there is one, or else one installed into the environment.
 UV = $(shell command -v uv || echo $(BIN)/uv)
 # hnswlib is compiled here, and would otherwise run only on this very CPU.
-INSTALL = HNSWLIB_NO_NATIVE=1 $(UV) pip install --python $(BIN)/python --editable '.[fit]'
+INSTALL = HNSWLIB_NO_NATIVE=1 $(UV) pip install --python $(BIN)/python -c constraints.txt --editable '.[fit]'
 
 .PHONY: demo test lint stack-up stack-down
 
@@ -32,10 +32,12 @@ $(BIN)/python:
 	  $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "poemflow needs Python 3.11")' \
 	  && $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv || { rm -rf .venv; exit 1; }; fi
 
-.venv/.demo-installed: pyproject.toml | $(BIN)/python
+.venv/.demo-installed: pyproject.toml constraints.txt | $(BIN)/python
+	scripts/install-system-packages.sh g++
 	$(INSTALL)
 	@touch $@
 
-.venv/.test-installed: pyproject.toml | $(BIN)/python
+.venv/.test-installed: pyproject.toml constraints.txt | $(BIN)/python
+	scripts/install-system-packages.sh g++
 	$(INSTALL) --group dev
 	@touch $@ .venv/.demo-installed

@@ -1,6 +1,6 @@
 """What Kafka and the worker pool add to the engine. About two minutes, on servers of its own.
 
-python -m benchmarks.streaming [mnist|fashion] [--images 20000] [--only cpu latency take-over]
+python -m benchmarks.streaming [mnist|fashion] [--images 20000] [--only MEASURE...]
 """
 
 import argparse
@@ -9,11 +9,13 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import psutil
 from confluent_kafka import Consumer, TopicPartition
+from PIL import Image
 
 import poemflow
 from benchmarks import data
@@ -30,6 +32,7 @@ from benchmarks.rig import (
 )
 from poemflow.explainer.jobs import Job, Miss
 from poemflow.images.png import png_bytes
+from poemflow.producers.client import Client
 from poemflow.transport.broker import Record
 from poemflow.transport.kafka.broker import KafkaBroker
 
@@ -155,6 +158,24 @@ def measure_latency(bench: Bench, images: int) -> None:
     print(f"hits at half load     p50 {p50:.0f} ms, p99 {p99:.0f} ms, at {rate:,.0f} images/s")
 
 
+def measure_sharing(bench: Bench, images: int) -> None:
+    """From a miss's explanation until the explain worker serves a hit from its entry."""
+    with bench.serve("sharing", "--workers", 1), Client.over(bench.broker("sharing")) as client:
+
+        def hits(file: bytes) -> bool:
+            return b'"hit":true' in client.ask(file)
+
+        delays = []
+        for pair in zip(bench.files[:300], bench.files[1:], strict=False):
+            overlaid = png_bytes(np.maximum(*(np.atleast_3d(Image.open(BytesIO(f))) for f in pair)))
+            if len(delays) < 20 and not hits(overlaid):
+                answered_at = time.monotonic()
+                while not hits(overlaid):
+                    pass
+                delays.append(time.monotonic() - answered_at)
+    print(f"a new entry serves    within {max(delays):.2f} s, over {len(delays)} misses")
+
+
 def measure_take_over(bench: Bench, images: int) -> None:
     """Kill a worker and its supervisor while its transaction holds back every subscriber."""
     options = ("--role", "explain", "--workers", 1, "--partitions", 2)
@@ -192,7 +213,12 @@ def measure_take_over(bench: Bench, images: int) -> None:
         watcher.close()
 
 
-MEASURES = {"cpu": measure_cpu, "latency": measure_latency, "take-over": measure_take_over}
+MEASURES = {
+    "cpu": measure_cpu,
+    "latency": measure_latency,
+    "sharing": measure_sharing,
+    "take-over": measure_take_over,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -4,13 +4,14 @@ import os
 import shutil
 import uuid
 import warnings
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import numpy as np
 import pytest
 
 import poemflow
 from poemflow.schemas.connection import Connection
+from poemflow.transport.kafka.broker import KafkaBroker
 from scripts import stack as shared
 from scripts.servers import ONE_NODE, Server, ServerError, free_port, kafka_server, redis_server
 from tests import puppet
@@ -52,8 +53,8 @@ def _docker_runs():
 
 
 def _containers(cleanup):
-    from testcontainers.kafka import KafkaContainer
-    from testcontainers.redis import RedisContainer
+    from testcontainers.community.kafka import KafkaContainer
+    from testcontainers.community.redis import RedisContainer
 
     kafka = KafkaContainer().with_kraft()
     for name, value in ONE_NODE.items():
@@ -97,6 +98,18 @@ def new_connection(stack):
 @pytest.fixture
 def connection(new_connection):
     return new_connection()
+
+
+@pytest.fixture
+def partitions():
+    return 1
+
+
+@pytest.fixture
+def broker(connection, partitions):
+    with closing(KafkaBroker(connection)) as broker:
+        broker.prepare(partitions)
+        yield broker
 
 
 @pytest.fixture

@@ -9,15 +9,25 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from io import FileIO
 from typing import Any
 
 from pydantic import SecretStr
 
-from poemflow.consumers.plan import DRAIN_SECONDS, FAILED, READY, STARTING, Plan, WorkerState
+from poemflow.consumers.plan import (
+    DRAIN_SECONDS,
+    FAILED,
+    READY,
+    STARTING,
+    WAITING,
+    Plan,
+    WorkerState,
+)
 
 log = logging.getLogger(__name__)
 
 COMMAND = (sys.executable, "-P", "-m", "poemflow.consumers.process")
+MAX_EARLY_DEATHS = 7
 MAX_RESTART_DELAY = 10
 MIN_START_SECONDS = 120  # loading a large model may take longer than a batch may
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -46,8 +56,7 @@ class ProcessWorker:
     def stop(self) -> None:
         with self._lock:
             self._stopping.set()
-            if self._process and self._process.stdin:
-                self._process.stdin.close()
+            self._dismiss()
 
     def join(self, deadline: float) -> None:
         self._thread.join(max(0, deadline - time.monotonic()))
@@ -65,8 +74,10 @@ class ProcessWorker:
                 cause, worked = f"it could not be started: {error}", False
             if self._stopping.is_set():
                 return
-            # Only a worker that failed by itself stops `serve`; a record may kill one this early.
-            if not self.started.is_set() and (self._said.startswith(FAILED) or self._restarts > 7):
+            # A death alone does not stop `serve` at once: a record may kill a worker this early.
+            if not self.started.is_set() and (
+                self._said.startswith(FAILED) or self._restarts > MAX_EARLY_DEATHS
+            ):
                 self.failure = cause
                 self.started.set()
                 return
@@ -81,30 +92,37 @@ class ProcessWorker:
         with os.fdopen(reading, "rb", buffering=0) as lines:
             with os.fdopen(writing, "wb"):
                 process = self._spawn(writing)
-            worked, stalled = False, False
-            while True:
-                patience = max(
-                    self._plan.settings.stall_timeout, 0 if worked else MIN_START_SECONDS
-                )
-                if stalled := not select.select([lines], [], [], patience)[0]:
-                    process.kill()
-                    break
-                if not (line := lines.readline()):
-                    break
-                self._said = line.decode().strip()
-                worked |= self._said == READY
-                if self._said != STARTING and not self._said.startswith(FAILED):
-                    self.started.set()
-        with self._lock, suppress(BrokenPipeError):
-            assert process.stdin is not None
-            process.stdin.close()
+            stalled, worked = self._listen(lines)
+        if stalled:
+            process.kill()
         status = process.wait()
-        self._process = None
+        with self._lock:
+            self._dismiss()
+            self._process = None
         if self._said.startswith(FAILED):
             return self._said.removeprefix(FAILED).strip(), False
         if stalled:
-            return f"it made no progress for {patience:g} s (--stall-timeout)", worked
+            return f"it made no progress for {self._patience(worked):g} s (--stall-timeout)", worked
         return f"signal {-status}" if status < 0 else f"exit status {status}", worked
+
+    def _listen(self, lines: FileIO) -> tuple[bool, bool]:
+        """Until the process ends or falls silent. Return (fell silent, had got to work)."""
+        worked = False
+        while select.select([lines], [], [], self._patience(worked))[0]:
+            if not (line := lines.readline()):
+                return False, worked
+            self._said = line.decode().strip()
+            worked |= self._said == READY
+            if self._said in (READY, WAITING):
+                self.started.set()
+        return True, worked
+
+    def _patience(self, worked: bool) -> float:
+        return max(self._plan.settings.stall_timeout, 0 if worked else MIN_START_SECONDS)
+
+    def _dismiss(self) -> None:
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
 
     def _spawn(self, pipe: int) -> subprocess.Popen[bytes]:
         threads = dict.fromkeys(THREAD_VARIABLES, str(self._plan.threads))
@@ -122,7 +140,7 @@ class ProcessWorker:
                 process.stdin.write(json.dumps(self._plan.model_dump(), default=_reveal).encode())
                 process.stdin.write(b"\n")
             if self._stopping.is_set():
-                process.stdin.close()
+                self._dismiss()
         return process
 
 

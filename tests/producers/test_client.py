@@ -1,12 +1,10 @@
 import psutil
 
 from poemflow.producers.client import Client
-from poemflow.transport.kafka.broker import KafkaBroker
 
 
-def test_publishing_holds_little_of_what_it_sends(connection):
-    broker, this, sizes = KafkaBroker(connection), psutil.Process(), []
-    broker.topics.ensure(["images"], partitions=1)
+def test_publishing_holds_little_of_what_it_sends(broker):
+    this, sizes = psutil.Process(), []
 
     def watched(rows):
         for row in rows:

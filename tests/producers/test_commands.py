@@ -19,17 +19,9 @@ from poemflow.schemas.errors import BadInput, PoemflowError
 from poemflow.schemas.records import read_record
 from poemflow.transport.broker import Record
 from poemflow.transport.entries import SharedEntries
-from poemflow.transport.kafka.broker import KafkaBroker
 from poemflow.transport.redis.link import RedisLink
 
 PIXELS = np.arange(5, dtype=np.uint8)[:, None, None, None] * np.ones((8, 8, 1), np.uint8)
-
-
-@pytest.fixture
-def broker(connection):
-    broker = KafkaBroker(connection)
-    broker.topics.ensure(["images", "explanations"], partitions=1)
-    return broker
 
 
 @pytest.fixture

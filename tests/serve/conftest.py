@@ -5,14 +5,11 @@ import pytest
 
 from benchmarks.rig import Serve
 from poemflow.producers.client import Client
-from poemflow.transport.kafka.broker import KafkaBroker
 
 
 @pytest.fixture
-def broker(connection):
-    broker = KafkaBroker(connection)
-    broker.prepare(partitions=2)
-    return broker
+def partitions():
+    return 2  # so that two workers both have work
 
 
 @pytest.fixture

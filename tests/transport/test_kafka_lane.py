@@ -1,11 +1,12 @@
 """The traps of Kafka's transactions and clients, each on a real broker."""
 
 import subprocess
+import threading
 from contextlib import ExitStack, closing
 from functools import cache
 
 import pytest
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -21,13 +22,6 @@ from poemflow.transport.kafka import lane as lane_module
 from poemflow.transport.kafka.broker import KafkaBroker
 from tests.stack import require
 from tests.waiting import eventually
-
-
-@pytest.fixture
-def broker(connection):
-    broker = KafkaBroker(connection)
-    broker.prepare(partitions=1)
-    return broker
 
 
 @pytest.fixture
@@ -142,6 +136,25 @@ def test_an_open_transaction_is_awaited_and_an_aborted_one_never_seen(broker, co
     assert (follower.poll(0.5), follower.caught_up()) == ([], False)
     zombie.abort_transaction()
     assert [record.value for record in read_history(follower)] == [b"newest"]
+
+
+def test_a_successor_waits_for_offsets_that_are_still_being_committed(
+    broker, connection, start_worker
+):
+    broker.send(images(b"done", b"next"))
+    config = {"bootstrap.servers": connection.kafka}
+    with closing(Consumer(config | {"group.id": broker.topics.group("explain")})) as outsider:
+        membership = outsider.consumer_group_metadata()
+    slow = Producer(config | {"transactional.id": connection.prefix})
+    slow.init_transactions()
+    slow.begin_transaction()
+    slow.send_offsets_to_transaction(
+        [TopicPartition(broker.topics.name("images"), 0, 1)], membership
+    )
+    finish = threading.Timer(1.5, slow.commit_transaction)
+    finish.start()
+    assert next_batch(start_worker()).records[0].value == b"next"
+    finish.join()
 
 
 def test_records_that_retention_removed_unread_are_counted_once(broker, admin, start_worker):
