@@ -1,5 +1,6 @@
 """Explain an image classifier's decisions as fast as the images arrive."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
     from poemflow.schemas.errors import PoemflowError
     from poemflow.schemas.explanation import Explanation
     from poemflow.training.fit import fit
+
+# ONNX Runtime reports usage to its vendor unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["Client", "Explainer", "Explanation", "PoemflowError", "fit", "show"]
 

@@ -10,8 +10,9 @@ from poemflow.engine.boxes import Boxes
 from poemflow.engine.entry import Entry
 
 NEAREST_FEW = 8
-SHORTLIST = 16
+SHORTLIST = 10
 INDEX_FROM = 1000  # entries of one label; below that the exact scan is faster
+FIRST_PAGE = 256
 SCAN_CELLS = 1 << 22  # bounds the memory of one scan
 NONE = -1
 
@@ -24,57 +25,65 @@ class Shelf:
         self._index_from = index_from
         self._index: hnswlib.Index | None = None
         self._rows: dict[str, int] = {}
-        # An entry is a column, since a scan compares one dimension of all entries at a time.
-        self._columns = np.empty((5, dims, 0), np.float32)
         self._merits = np.empty(0, np.float32)
+        # Code, rule and box, twice: a shortlist reads whole entries, a scan one dimension of all.
+        self._by_entry = np.empty((0, 5, dims), np.float32)
+        self._by_dimension = self._by_entry
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def add(self, entries: Sequence[Entry]) -> None:
-        first = len(self.entries)
+        self._rows.update((entry.id, row) for row, entry in enumerate(entries, len(self.entries)))
         self.entries += entries
-        self._rows.update((entry.id, row) for row, entry in enumerate(entries, first))
-        rows = np.array([(e.code, e.rule.low, e.rule.high, e.box.low, e.box.high) for e in entries])
-        self._columns = np.ascontiguousarray(np.dstack([self._columns, rows.transpose(1, 2, 0)]))
         self._merits = np.append(self._merits, [entry.merit for entry in entries])
+        new = np.array([(e.code, e.rule.low, e.rule.high, e.box.low, e.box.high) for e in entries])
+        self._by_entry = np.concatenate([self._by_entry, new])
+        self._by_dimension = np.asfortranarray(self._by_entry)
         if len(self.entries) >= self._index_from:
             self._extend_index()
 
     def retire(self, entry: Entry) -> None:
-        self._columns[1:, :, self._rows.pop(entry.id)] = np.nan  # no code lies within NaN
+        row = self._rows.pop(entry.id)
+        self._by_entry[row, 1:] = self._by_dimension[row, 1:] = np.nan  # no code lies within NaN
 
     def best(self, codes: Floats) -> Ints:
         """For each code, the most precise of the nearest few entries whose rule holds, or NONE."""
-        rows = np.full(len(codes), NONE)
-        if self._index is not None:
-            rows = self._best_of_shortlist(self._index, codes)
-        pending = np.flatnonzero(rows == NONE)  # so the index never causes a miss
-        step = max(1, SCAN_CELLS // self._columns[0].size)
-        for start in range(0, len(pending), step):
-            chunk = pending[start : start + step]
-            rows[chunk] = self._best_of_all(codes[chunk])
+        if self._index is None:
+            return self._scan(codes, 0, len(self.entries))
+        rows = self._shortlist(self._index, codes)
+        # The index never causes a miss: for what it leaves, scan until a page has a fit.
+        start, stop = 0, FIRST_PAGE
+        while start < len(self.entries) and len(pending := np.flatnonzero(rows == NONE)):
+            rows[pending] = self._scan(codes[pending], start, stop)
+            start, stop = stop, 8 * stop
         return rows
 
     def in_a_box(self, code: Floats) -> bool:
-        return bool(Boxes(self._columns[3].T, self._columns[4].T).contain(code).any())
+        return bool(Boxes(self._by_dimension[:, 3], self._by_dimension[:, 4]).contain(code).any())
 
-    def _best_of_all(self, codes: Floats) -> Ints:
-        centres, low, high = self._columns[:3]
-        holds = Boxes(low.T, high.T).contain(codes[:, None])
-        distances = np.square(centres).sum(axis=0) - 2 * (codes @ centres)
-        distances[~holds] = np.inf
-        few = min(NEAREST_FEW, len(self.entries))
-        rows = np.sort(np.argpartition(distances, few - 1, axis=1)[:, :few], axis=1)
-        return self._most_precise(rows, np.take_along_axis(holds, rows, axis=1))
+    def _scan(self, codes: Floats, start: int, stop: int) -> Ints:
+        centres, low, high = self._by_dimension[start:stop, :3].swapaxes(0, 1)
+        found = np.full(len(codes), NONE)
+        step, few = max(1, SCAN_CELLS // centres.size), min(NEAREST_FEW, len(centres))
+        for first in range(0, len(codes), step):
+            some = codes[first : first + step]
+            holds = Boxes(low, high).contain(some[:, None])
+            if holds.any():
+                distances = np.square(centres).sum(axis=1) - 2 * (some @ centres.T)
+                distances[~holds] = np.inf
+                rows = np.sort(np.argpartition(distances, few - 1, axis=1)[:, :few], axis=1)
+                eligible = np.take_along_axis(holds, rows, axis=1)
+                found[first : first + step] = self._most_precise(start + rows, eligible)
+        return found
 
-    def _best_of_shortlist(self, index: hnswlib.Index, codes: Floats) -> Ints:
+    def _shortlist(self, index: hnswlib.Index, codes: Floats) -> Ints:
         try:
             rows = index.knn_query(codes, min(SHORTLIST, len(self.entries)), num_threads=1)[0]
         except RuntimeError:  # many equal codes leave it with fewer than k reachable
             return np.full(len(codes), NONE)
         rows = rows.astype(np.int64)
-        holds = Boxes(self._columns[1].T[rows], self._columns[2].T[rows]).contain(codes[:, None])
+        holds = Boxes(self._by_entry[rows, 1], self._by_entry[rows, 2]).contain(codes[:, None])
         return self._most_precise(rows, holds & (holds.cumsum(axis=1) <= NEAREST_FEW))
 
     def _most_precise(self, rows: Ints, eligible: Bools) -> Ints:
@@ -84,9 +93,9 @@ class Shelf:
     def _extend_index(self) -> None:
         count = len(self.entries)
         if self._index is None:
-            self._index = hnswlib.Index("l2", self._columns.shape[1])
-            self._index.init_index(count, M=12, ef_construction=48, random_seed=0)
+            self._index = hnswlib.Index("l2", self._by_entry.shape[2])
+            self._index.init_index(count, M=8, ef_construction=48, random_seed=0)
         if count > self._index.get_max_elements():
             self._index.resize_index(2 * count)
         rows = np.arange(self._index.get_current_count(), count)
-        self._index.add_items(self._columns[0].T[rows], rows, num_threads=1)  # else it varies
+        self._index.add_items(self._by_entry[rows, 0], rows, num_threads=1)  # else it varies

@@ -7,7 +7,7 @@ from poemflow.training.progress import Progress
 
 
 class Clock:
-    """Gives each stage its planned share of the time that is left."""
+    """A stage gets its planned share of the time that is left, or half of the slack if more."""
 
     def __init__(self, deadline: float, planned: dict[str, float], progress: Progress) -> None:
         self._deadline, self._planned, self._progress = deadline, dict(planned), progress
@@ -20,9 +20,9 @@ class Clock:
         spare gives the same bundle on every run.
         """
         started = time.monotonic()
-        share = self._planned[stage] / sum(self._planned.values())
-        half = max(share * (self._deadline - started), 1) / 2
-        del self._planned[stage]
+        left, planned = self._deadline - started, self._planned.pop(stage)
+        later = sum(self._planned.values())
+        half = max(left * planned / (planned + later), (left - later) / 2, 1) / 2
         for step in self._progress.track(range(count), description):
             by_time = (time.monotonic() - started) / half - 1
             if by_time >= 1 and step:
