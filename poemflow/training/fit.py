@@ -51,7 +51,7 @@ def fit(
         drafting(Path(out)) as draft,
         take_in(*inputs, shown, threads, settings.device, settings.time_budget / 3) as intake,
     ):
-        from poemflow.training.stages import run_stages  # torch takes seconds to import
+        from poemflow.training.stages.run import run_stages  # torch takes seconds to import
 
         deadline = started + settings.time_budget
         run_stages(intake, draft, settings, flow_options, deadline, shown)

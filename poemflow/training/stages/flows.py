@@ -1,0 +1,36 @@
+"""The property flows."""
+
+import numpy as np
+
+from poemflow.engine.sampling import classes_in_turn
+from poemflow.schemas.flows import FlowOptions, FlowsSpec
+from poemflow.training.flows import train_flows
+from poemflow.training.stages.fitting import Fitting
+
+
+def fit_flows(fitting: Fitting, options: FlowOptions) -> FlowsSpec | None:
+    material, intake = fitting.material, fitting.material.intake
+    labels = intake.labels
+    if labels is None:
+        labels = intake.model.classifier.decide(intake.scores)
+    places = np.sort(classes_in_turn(material.training.labels)[: fitting.plan.flow_images])
+    rows, pixels = material.full_size(material.training.rows[places])
+    held_rows, held_pixels = material.full_size(material.calibration.rows)
+    fitted = train_flows(
+        pixels,
+        labels[rows],
+        held_pixels,
+        labels[held_rows],
+        intake.scores[held_rows],
+        len(intake.classes),
+        "model" if intake.labels is None else "user",
+        options,
+        fitting.settings.seed,
+        fitting.progress,
+    )
+    if fitted is None:
+        return None
+    for name, onnx in fitted.networks.items():
+        fitting.draft.add_network(name, onnx)
+    fitting.draft.add_arrays("flows", fitted.arrays)
+    return fitted.spec
