@@ -13,16 +13,17 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from poemflow.bundle import Bundle
-from poemflow.engine.base import Base, Matches
+from poemflow.engine.arrays import Pixels
+from poemflow.engine.base import Base
 from poemflow.engine.entry import Entry
 from poemflow.engine.signals import Novelty, Signals, measure_signals
-from poemflow.explainer import notes, summary, wire
+from poemflow.explainer import notes, wire
+from poemflow.explainer.common import common_fields
 from poemflow.explainer.composer import NEED_AN_ENTRY, Batch, Composer, Order
 from poemflow.explainer.guard import Guard, ModelFailed
 from poemflow.explainer.jobs import Job, Miss, OnMiss, Outcome
 from poemflow.explainer.loading import load_abele
 from poemflow.images.picture import Picture, read_picture
-from poemflow.images.png import encode_png
 from poemflow.images.sets import open_images
 from poemflow.models.model import Model, restore_model
 from poemflow.schemas.errors import BadInput, PoemflowError
@@ -161,7 +162,8 @@ class Explainer:
                 elif on_miss == "defer":
                     deferred[row] = Miss(reason)
 
-        heads = self._heads(jobs, batch, matches, entries, signals)
+        novelty = self._novelty.percentiles(signals)
+        heads = common_fields(self.bundle, jobs, batch, matches, entries, novelty)
         orders = [
             self._order(row, job, parts[row], heads[row])
             for row, job in enumerate(jobs)
@@ -174,7 +176,7 @@ class Explainer:
             for row, fields in enumerate(heads)
         ], signals
 
-    def _look_at(self, pixels: np.ndarray) -> Batch:
+    def _look_at(self, pixels: Pixels) -> Batch:
         scores = self.model.classifier.scores(pixels)
         if not np.isfinite(scores).all():
             raise ModelFailed("the model's scores for this image are not finite numbers")
@@ -204,53 +206,6 @@ class Explainer:
             fields["notes"].append(notes.not_requested(parts))
         count = self.settings.exemplar_count if job.exemplar_count is None else job.exemplar_count
         return Order(row, parts, count, fields)
-
-    def _heads(
-        self,
-        jobs: Sequence[Job],
-        batch: Batch,
-        matches: Matches,
-        entries: Sequence[Entry | None],
-        signals: Signals,
-    ) -> list[wire.Fields]:
-        """The fields that every explanation has."""
-        predictions = wire.predictions(batch.scores, batch.labels, self.bundle.manifest.classes)
-        codes, novelty = wire.numbers(batch.codes), wire.numbers(self._novelty.percentiles(signals))
-        heads = []
-        for row, (job, entry, prediction) in enumerate(
-            zip(jobs, entries, predictions, strict=True)
-        ):
-            picture, reason = job.picture, job.missed_before or matches.reasons[row]
-            heads.append(
-                {
-                    "id": job.id,
-                    "source": job.source,
-                    "metadata": job.metadata,
-                    "bundle": self.bundle.id,
-                    "model": self.model.spec.id,
-                    "published_at": job.published_at,
-                    "input": {
-                        "image": encode_png(picture.pixels),
-                        "sha256": picture.sha256,
-                        "width": picture.width,
-                        "height": picture.height,
-                        "region": picture.region,
-                        "origin": job.origin,
-                    },
-                    "prediction": prediction,
-                    "summary": summary.reading(prediction["label"], prediction["confidence"]),
-                    "match": {
-                        "hit": reason is None,
-                        "entry": entry and entry.id,
-                        "learned": entry is not None and not matches.fitted[row],
-                        "miss_reason": reason,
-                    },
-                    "latent": codes[row],
-                    "novelty_percentile": novelty[row],
-                    "notes": [],
-                }
-            )
-        return heads
 
     def _new_base(self, fitted: Sequence[Entry], max_learned: int) -> Base:
         manifest = self.bundle.manifest
