@@ -9,6 +9,7 @@ from poemflow.consumers.pipeline import Pipeline
 from poemflow.demo.digits import UNSEEN
 from poemflow.demo.traffic import burst, play_drift
 from poemflow.report.page import write_report
+from poemflow.schemas.explanation import Explanation
 from poemflow.training.progress import Progress
 from poemflow.web.server import serving
 
@@ -24,7 +25,7 @@ def run_demo(
     report: Path,
     progress: Progress,
 ) -> None:
-    total, hits, first = count or UNSEEN, 0, []
+    total, hits, first = count or UNSEEN, 0, list[Explanation]()
     with (
         Path(jsonl or os.devnull).open("w", encoding="utf-8") as lines,
         serving(pipeline, listen, token) as url,

@@ -32,7 +32,7 @@ class Boxes:
         return Boxes(np.maximum(self.low, other.low), np.minimum(self.high, other.high))
 
     def contain(self, codes: Floats) -> Bools:
-        return ((codes > self.low) & (codes <= self.high)).all(axis=-1)
+        return np.logical_and.reduce((codes > self.low) & (codes <= self.high), axis=-1)
 
     def failed_by(self, codes: Floats) -> "Boxes":
         """Keep only the bounds that the codes break; the others become open."""

@@ -60,7 +60,7 @@ class CounterexemplarFinder:
         for share in FIRST_TRIES:
             search.attempt(nearest & ~search.found, share)
         for share in LATER_TRIES:
-            search.attempt(~search.found.any(axis=1, keepdims=True), share)
+            search.attempt(routes.open & ~search.found.any(axis=1, keepdims=True), share)
         search.close_in(HALVINGS)
         results = search.results(settings.counterexemplar_count)
 

@@ -54,4 +54,4 @@ def exemplar_difference(pixels: Pixels, exemplars: Pixels) -> Floats:
             planes[i], planes[i + 1] = np.minimum(*pair), np.maximum(*pair)
     middle = planes[(len(planes) - 1) // 2].astype(np.int16) + planes[len(planes) // 2]
     twice = 2 * pixels.astype(np.int16) - middle
-    return sum(np.moveaxis(twice, -1, 0)) * np.float32(1 / (510 * pixels.shape[-1]))
+    return np.einsum("...c->...", twice) * np.float32(1 / (510 * pixels.shape[-1]))

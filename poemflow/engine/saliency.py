@@ -62,7 +62,7 @@ class Refinement:
     def correct(self, guesses: Floats, scores: Floats) -> Floats:
         flat = guesses.reshape(len(guesses), -1)
         surprise = contrasts(scores) - flat @ signs(self.masks).T
-        return (flat + surprise @ self.gain).reshape(guesses.shape)
+        return (flat + surprise @ self.gain).reshape(guesses.shape).astype(np.float32)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,8 @@ def reading(label: str, confidence: float) -> str:
 def changes(pixels: Pixels, edits: Pixels, labels: list[str]) -> list[str]:
     """A sentence for each image, on the edit that makes the model give it another label."""
     originals = pixels.astype(np.float32)
-    energy = sum(np.moveaxis(np.square(edits - originals), -1, 0))
+    change = edits - originals
+    energy = np.einsum("...c,...c", change, change)
     rows, columns = _main_third(energy.sum(axis=2)), _main_third(energy.sum(axis=1))
     contrast = originals.reshape(len(pixels), -1).var(axis=1) * pixels[0].size
     small = energy.sum(axis=(1, 2)) <= SMALL**2 * contrast

@@ -64,7 +64,7 @@ def make_plan(
     pairs = min(0.2 * calls, 900_000, 64 * images) if settings.saliency else 0
     masked_images = min(images, math.ceil(pairs / 8))
     mask_pairs = math.ceil(pairs / max(1, masked_images))
-    budgets = (0, 24, 48) if is_slow else (0, 32, 64, 128)
+    budgets: tuple[int, ...] = (0, 24, 48) if is_slow else (0, 32, 64, 128)
     if settings.saliency_calls is not None:
         budgets = (settings.saliency_calls // 2 * 2,)
     trial_calls = (sum(budgets) + 25 * len(budgets)) * (settings.saliency and len(budgets) > 1)
