@@ -7,7 +7,6 @@ import numpy as np
 import yaml
 
 from poemflow.consumers.pipeline import Pipeline
-from poemflow.schemas.connection import Connection
 from poemflow.schemas.serving import ServeSettings
 from poemflow.transport.broker import Record, Topic
 from scripts.schemas import FOLDER, documents
@@ -37,9 +36,10 @@ def is_described_by(record, name):
     return True
 
 
-def test_real_records_are_as_their_channels_describe_them(bundle_path, digits):
+def test_real_records_are_as_their_channels_describe_them(bundle_path, connection, digits):
     topics = ("explanations", "rejected", "drift", "abele", "observations")
-    pipeline = Pipeline(bundle_path, Connection(), ServeSettings.parse(drift={"stuck_after": 10}))
+    settings = ServeSettings.parse(workers=1, partitions=1, drift={"stuck_after": 10})
+    pipeline = Pipeline(bundle_path, connection, settings)
     with closing(pipeline.broker.follow(*topics)) as follower, pipeline:
         pipeline.client.publish(digits[:20], source="camera", metadata={"line": 4})
         pipeline.client.publish(255 - digits[:5], exemplar_count=1)
