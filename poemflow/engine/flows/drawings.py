@@ -11,7 +11,7 @@ from poemflow.engine.flows.findings import SIZE, Bytes
 from poemflow.engine.flows.hough import find_circles
 from poemflow.engine.flows.ink import ink_sheet
 from poemflow.engine.flows.ovals import find_ovals
-from poemflow.engine.flows.sheets import PITCH, Contour, Spot, cells, contours
+from poemflow.engine.flows.sheets import PITCH, Contour, Spot, cells, contours, middles
 from poemflow.engine.flows.skeleton import skeletonise
 
 
@@ -52,6 +52,10 @@ class Drawings:
         ]
 
     @cached_property
+    def loop_middles(self) -> list[list[Spot]]:
+        return middles(self.loops)
+
+    @cached_property
     def skeleton(self) -> Bytes:
         return skeletonise(self.ink)
 
@@ -64,13 +68,8 @@ class Drawings:
     @cached_property
     def circles(self) -> Marks:
         pictures = np.zeros((len(self), SIZE, SIZE), np.uint8)
-        centres = [
-            find_circles(pixels, picture) if loops else []
-            for pixels, picture, loops in zip(
-                self.skeleton_pixels, pictures, self.loops, strict=True
-            )
-        ]
-        return Marks(pictures, centres)
+        centres = map(find_circles, self.skeleton_pixels, self.loop_middles, pictures)
+        return Marks(pictures, list(centres))
 
     @cached_property
     def ovals(self) -> Marks:

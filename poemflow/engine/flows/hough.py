@@ -1,7 +1,7 @@
 """Hough transforms of a skeleton: each pixel votes for the lines and circles that pass through it.
 
-A vote says which parts of a candidate the pixel lies on, so that scattered pixels cannot add
-up to a line that is not there. The pictures are so small that all votes fit in a table. OpenCV's
+A vote says which parts of a candidate the pixel lies on, so that scattered pixels cannot add up
+to a line that is not there. The pictures are so small that all votes fit in a table. OpenCV's
 own transforms are made for photos, and miss a pen stroke that wobbles by a pixel.
 """
 
@@ -18,24 +18,36 @@ from poemflow.engine.flows.findings import SIZE, Bytes
 from poemflow.engine.flows.ink import SPAN
 from poemflow.engine.flows.sheets import Spot
 
-PARTS = 16
-WHOLE = 2**PARTS - 1
 PIXEL_REACH = 0.72  # along a stroke: half the diagonal, so that touching pixels leave no gap
 
-LINE_LENGTH = 12
+LINE_PARTS = 16
+LINE_LENGTH = 12  # half of the shape's longer side
 ANGLES = 20
-LINE_WOBBLE = 0.7  # pixels to either side
+LINE_WOBBLE = 0.9  # pixels to either side
+MOST_BOW = 0.42  # pixels from a piece's middle to its chord; a stretch of a ring has more
 SAME_LINE_ANGLE = math.radians(30)
 SAME_LINE_DISTANCE = 3.5
 
-MIDDLE = (SIZE - 1) / 2
-_Y, _X = np.indices((SIZE, SIZE), np.float32).reshape(2, -1, 1) - MIDDLE
+CIRCLE_PARTS = 32  # with fewer, a square's corners could slip between them
+SAME_CIRCLE_DISTANCE = 3
+AROUND = 2 * SIZE - 1  # a square of this side around any pixel holds the whole picture
+
+_ROWS, _COLUMNS = np.indices((SIZE, SIZE)).reshape(2, -1)
+_IN_AROUND = (_ROWS + SIZE - 1) * AROUND + _COLUMNS + SIZE - 1
+_Y, _X = np.float32([_ROWS, _COLUMNS])[..., None] - (SIZE - 1) / 2
 
 
 @dataclass(frozen=True)
-class Candidates:
-    votes: NDArray[np.uint16]  # (pixels, candidates): a bit for each part
-    shapes: list[list[float]]  # x and y from the middle, then a line's angle or a circle's radius
+class Lines:
+    votes: NDArray[np.uint16]  # (pixels, lines): a bit for each part
+    bows: NDArray[np.int8]  # (lines, pixels): summed over a stroke, its bow in hundredths
+    shapes: list[list[float]]  # x and y from the middle, and the angle
+
+
+@dataclass(frozen=True)
+class Circles:
+    votes: NDArray[np.uint32]  # (AROUND² pixels, circles)
+    shapes: list[list[float]]  # x and y from the middle, and the radius
 
 
 def _grid(*axes: ArrayLike) -> Floats:
@@ -50,55 +62,58 @@ def _parts(position: Floats, reach: Floats | float) -> Ints:
 
 
 @cache
-def _lines() -> Candidates:
+def _lines() -> Lines:
     angles = np.arange(ANGLES) * np.pi / ANGLES
-    angle, offset, slide = _grid(angles, np.arange(-15.5, 16, 2 / 3), np.arange(-9, 10, 3))
+    angle, offset, slide = _grid(angles, np.arange(-21, 22) * 0.75, np.arange(-9, 10, 3))
     cos, sin = np.cos(angle), np.sin(angle)
     x, y = slide * cos - offset * sin, slide * sin + offset * cos
     extent = np.maximum(abs(x) + abs(cos) * LINE_LENGTH / 2, abs(y) + abs(sin) * LINE_LENGTH / 2)
-    fits = extent <= SPAN / 2
-    x, y, angle, cos, sin, offset, slide = np.array([x, y, angle, cos, sin, offset, slide])[:, fits]
-    pixel, line = np.nonzero(abs(_Y * cos - _X * sin - offset) <= LINE_WOBBLE)
-    along = _X[pixel, 0] * cos[line] + _Y[pixel, 0] * sin[line] - slide[line] + LINE_LENGTH / 2
-    per_pixel = PARTS / LINE_LENGTH
-    votes = np.zeros((SIZE**2, len(x)), np.uint16)
-    votes[pixel, line] = _parts(along * per_pixel, PIXEL_REACH * per_pixel) & WHOLE
-    return Candidates(votes, np.column_stack([x, y, angle]).tolist())
+    x, y, angle, cos, sin = np.array([x, y, angle, cos, sin])[:, extent <= SPAN / 2]
+    across = (_Y - y) * cos - (_X - x) * sin
+    along = ((_X - x) * cos + (_Y - y) * sin) / (LINE_LENGTH / 2)  # -1 to 1
+    votes, bows = np.zeros(along.shape, np.uint16), np.zeros(along.shape, np.int8)
+    on = (abs(across) <= LINE_WOBBLE) & (abs(along) <= 1.2)
+    votes[on] = _parts((along[on] + 1) / 2 * LINE_PARTS, PIXEL_REACH * LINE_PARTS / LINE_LENGTH)
+    # The least-squares weight of along² in across, for evenly spaced pixels.
+    near = (abs(across) <= 2 * LINE_WOBBLE) & (abs(along) <= 1)
+    weight = 45 / 4 / (LINE_LENGTH * np.maximum(abs(cos), abs(sin)))
+    bows[near] = (100 * (across * weight)[near] * (along[near] ** 2 - 1 / 3)).clip(-127, 127)
+    return Lines(votes, bows.T.copy(), np.column_stack([x, y, angle]).tolist())
 
 
 @cache
-def _circles() -> Candidates:
-    shapes = _grid(np.arange(-9, 10), np.arange(-9, 10), np.geomspace(3, 11.5, 11))
-    x, y, radius = shapes[:, abs(shapes[:2]).max(axis=0) + shapes[2] <= SPAN / 2]
-    distance = np.sqrt((_X - x) ** 2 + (_Y - y) ** 2)
-    pixel, ring = np.nonzero(abs(distance - radius) <= 0.6 + 0.06 * radius)
-    turn = np.arctan2(_Y[pixel, 0] - y[ring], _X[pixel, 0] - x[ring]) / (2 * np.pi)
-    reach = PIXEL_REACH * PARTS / (2 * np.pi * distance[pixel, ring])
-    laps = _parts((turn + 1) * PARTS, reach)  # a lap on, so that no bit falls below zero
-    votes = np.zeros((SIZE**2, len(x)), np.uint16)
-    votes[pixel, ring] = (laps | laps >> PARTS) & WHOLE
-    return Candidates(votes, np.column_stack([x, y, radius]).tolist())
+def _circles() -> Circles:
+    nudges = np.linspace(-1.2, 1.2, 5)
+    x, y, radius = _grid(nudges, nudges, np.geomspace(3, 11.5, 11))
+    down, across = np.indices((AROUND, AROUND), np.float32).reshape(2, -1, 1) - (SIZE - 1)
+    distance = np.sqrt((across - x) ** 2 + (down - y) ** 2)
+    pixel, ring = np.nonzero(abs(distance - radius) <= 0.6 + 0.08 * radius)
+    turn = np.arctan2(down[pixel, 0] - y[ring], across[pixel, 0] - x[ring]) / (2 * np.pi)
+    reach = PIXEL_REACH * CIRCLE_PARTS / (2 * np.pi * distance[pixel, ring])
+    laps = _parts((turn + 1) * CIRCLE_PARTS, reach)  # a lap on, so that no bit falls below zero
+    votes = np.zeros(distance.shape, np.uint32)
+    votes[pixel, ring] = laps | laps >> CIRCLE_PARTS
+    return Circles(votes, np.column_stack([x, y, radius]).tolist())
 
 
-def _drawn(candidates: Candidates, pixels: Ints) -> tuple[list[list[float]], Ints]:
-    """The candidates that the pixels cover from end to end, and the pixels that do so."""
-    votes = candidates.votes.take(pixels, axis=0)
-    drawn = (np.bitwise_or.reduce(votes, axis=0) == WHOLE).nonzero()[0]
-    if not len(drawn):
-        return [], drawn
-    shapes = [candidates.shapes[index] for index in drawn.tolist()]
-    return shapes, pixels[np.logical_or.reduce(votes.take(drawn, axis=1), axis=1)]
+def _covered(votes: np.ndarray) -> Ints:
+    """The candidates that have a pixel on every part."""
+    return (~np.bitwise_or.reduce(votes, axis=0) == 0).nonzero()[0]
 
 
 def find_lines(pixels: Ints, picture: Bytes) -> list[float]:
     """Mark the skeleton's straight stretches. Return each line's angle, in degrees from level."""
-    pieces, straight = _drawn(_lines(), pixels)
-    picture.put(straight, 255)
-    angles = []
+    lines = _lines()
+    votes = lines.votes.take(pixels, axis=0)
+    drawn = _covered(votes)
+    bows = np.add.reduce(lines.bows.take(drawn, axis=0).take(pixels, axis=1), axis=1)
+    drawn = drawn[abs(bows) <= 100 * MOST_BOW]
+    picture.put(pixels[np.logical_or.reduce(votes.take(drawn, axis=1), axis=1)], 255)
+    pieces, angles = [lines.shapes[index] for index in drawn.tolist()], []
     while pieces:
         # A long line is many pieces at one angle, and a few at the angles beside it.
-        votes = [angle for _, _, angle in pieces]
-        x, y, angle = pieces[votes.index(max(set(votes), key=votes.count))]
+        ways = [angle for _, _, angle in pieces]
+        x, y, angle = pieces[ways.index(max(set(ways), key=ways.count))]
         cos, sin = math.cos(angle), math.sin(angle)
         pieces = [
             piece
@@ -110,13 +125,21 @@ def find_lines(pixels: Ints, picture: Bytes) -> list[float]:
     return angles
 
 
-def find_circles(pixels: Ints, picture: Bytes) -> list[Spot]:
-    """Draw the circles that the skeleton follows all the way round. Return their centres."""
-    rings, _ = _drawn(_circles(), pixels)
-    centres = []
+def find_circles(pixels: Ints, loops: list[Spot], picture: Bytes) -> list[Spot]:
+    """Draw the circles that the skeleton follows all the way round. Return their centres.
+
+    A circle encloses a region, so it is sought only around the middles of `loops`.
+    """
+    circles, rings, centres = _circles(), [], []
+    for loop in loops:
+        left, top = map(int, loop)
+        seen_from_loop = _IN_AROUND[pixels] - (top * AROUND + left)
+        for index in _covered(circles.votes.take(seen_from_loop, axis=0)).tolist():
+            x, y, radius = circles.shapes[index]
+            rings.append((left + x, top + y, radius))
     while rings:
         x, y, radius = rings[len(rings) // 2]
-        rings = [ring for ring in rings if math.dist(ring, (x, y, radius)) > 3]
-        centres.append((x + MIDDLE, y + MIDDLE))
-        cv2.ellipse(picture, (centres[-1], (2 * radius, 2 * radius), 0), 255)
+        rings = [ring for ring in rings if math.dist(ring, (x, y, radius)) > SAME_CIRCLE_DISTANCE]
+        centres.append((x, y))
+        cv2.ellipse(picture, ((x, y), (2 * radius, 2 * radius), 0), 255)
     return centres

@@ -14,6 +14,8 @@ FAINTEST_INK = 24  # grey levels between ink and paper; less is a blank page wit
 INK_FROM = 0.42  # of the way from paper to ink: below a half, so that thin diagonals stay joined
 PLAIN_BORDER = 0.9
 
+_BESIDE = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], np.uint8)
+
 
 def greys(pixels: Pixels) -> Bytes:
     """(images, height, width)."""
@@ -39,7 +41,8 @@ def ink_sheet(pixels: Pixels) -> Bytes:
             height, width = shape.shape
             top, left = (SIZE - height) // 2, (SIZE - width) // 2
             cell[top : top + height, left : left + width] = shape
-    return sheet
+    is_pinhole = cv2.erode(sheet, _BESIDE, borderValue=0)  # too small to be seen as a loop
+    return sheet | is_pinhole
 
 
 def is_on_plain_paper(pixels: Pixels) -> bool:

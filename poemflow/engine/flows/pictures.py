@@ -10,6 +10,7 @@ from poemflow.engine.flows.findings import Bytes
 from poemflow.engine.flows.sheets import cells
 
 PAPER, INK, MARK = (255, 255, 255), (200, 204, 212), (20, 80, 200)
+MOST_GAIN = 4.0  # brightens a faint picture, but not until noise looks like something found
 
 
 def property_pictures(pixels: Bytes, names: Collection[str]) -> dict[str, Bytes]:
@@ -25,5 +26,7 @@ def property_pictures(pixels: Bytes, names: Collection[str]) -> dict[str, Bytes]
             if isinstance(prepared, Drawings):  # a few dots mean little without the shape behind
                 shape = np.where(cells(prepared.ink)[0, ..., None], INK, PAPER)
                 picture = np.where(picture, MARK, shape)
+            elif picture.shape[2] == 1:
+                picture = picture * min(MOST_GAIN, 255 / max(1, int(picture.max())))
             pictures[each.name] = np.broadcast_to(picture, (*picture.shape[:2], 3)).astype(np.uint8)
     return pictures

@@ -9,8 +9,8 @@ from poemflow.engine.flows.hough import find_lines
 from poemflow.engine.flows.sheets import blank_sheet, cells, contours, middles, placed
 from poemflow.engine.flows.skeleton import ends, forks, grown
 
-CORNER_RESPONSE = 2000  # millionths of Harris's measure; a ring stays below it
-CORNER_SPACING = np.ones((7, 7), np.uint8)
+CORNER_RESPONSE = 1200  # millionths of Harris's measure; a ring stays below it
+CORNER_SPACING = np.ones((11, 11), np.uint8)  # the inside and the outside of a bend count once
 
 
 def _blobs(sheet: Bytes) -> Marks:
@@ -41,7 +41,7 @@ def crossing(drawings: Drawings) -> Findings:
 def enclosed_region(drawings: Drawings) -> Findings:
     paper = ~drawings.ink
     cv2.floodFill(paper, None, (0, 0), 0)  # the gaps on a sheet join every image's border
-    regions = Marks(cells(paper), middles(drawings.loops))
+    regions = Marks(cells(paper), drawings.loop_middles)
     return _counted(regions, "enclosed region", "enclosed regions")
 
 
@@ -56,11 +56,11 @@ def line(drawings: Drawings) -> Findings:
 
 
 def circle(drawings: Drawings) -> Findings:
-    return _counted(drawings.circles, "circle", "circles")
+    return _counted(drawings.circles, "neat circle", "neat circles")
 
 
 def ellipse(drawings: Drawings) -> Findings:
-    return _counted(drawings.ovals, "oval", "ovals")
+    return _counted(drawings.ovals, "neat oval", "neat ovals")
 
 
 def ellipse_circle(drawings: Drawings) -> Findings:
@@ -68,7 +68,7 @@ def ellipse_circle(drawings: Drawings) -> Findings:
     ovals, circles = ellipse(drawings), circle(drawings)
     has_oval = np.array([bool(centres) for centres in drawings.ovals.centres])
     found = [
-        ovals.found[row] if has_oval[row] else circles.found[row] if centres else "no round loops"
+        ovals.found[row] if has_oval[row] else circles.found[row] if centres else "no neat loops"
         for row, centres in enumerate(drawings.circles.centres)
     ]
     return Findings(np.where(has_oval[:, None, None], ovals.pictures, circles.pictures), found)

@@ -25,7 +25,7 @@ class Survey:
 
 
 def survey(properties: PropertySet, pixels: Pixels) -> Survey:
-    """Fastest for batches of about CHUNK images."""
+    """For up to CHUNK images: OpenCV's flood fill stops at a sheet's 65,535th column."""
     prepared = properties.prepare(np.ascontiguousarray(pixels))
     findings = [each.transform(prepared) for each in properties.properties]
     features = _glance([finding.pictures for finding in findings])

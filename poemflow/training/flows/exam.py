@@ -29,12 +29,14 @@ class Exam:
     model_scores: Floats
     class_shares: Floats
     labelled_by: LabelSource
+    options: FlowOptions
 
     def sit(
-        self, name: PropertySetName, classifiers: Classifiers, options: FlowOptions, rows: Ints
+        self, name: PropertySetName, classifiers: Classifiers, rows: Ints
     ) -> FittedFlows | None:
         """Examine on the held-out images in `rows`. None if no flow beats chance."""
         labels, model_scores = self.held.labels[rows], self.model_scores[rows]
+        options = self.options
         seen = self.held.survey(SETS[name], rows)
         probabilities = classifiers.probabilities(seen.features)
         useful = KnowledgeBase.of(probabilities, labels).beats_chance()

@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 
+import numpy as np
 import torch
 
 from poemflow.engine.flows.survey import FEATURES
@@ -12,12 +13,11 @@ from poemflow.training.flows.graph import Classifiers
 from poemflow.training.precision import fast_math
 
 UNITS = 128
-BATCH = 256
-PASSES = 2  # over each block of examples: transforming them costs as much as learning from them
-FEWEST_STEPS = 120
-RATE = 6e-3
+PASSES = 3
+BATCHES = 48, 512  # examples a step: few where there are few, so that there are still many steps
+RATE = 0.012  # for the largest batch
 WARM_UP = 0.1
-DECAY = 0.05
+DECAY = 0.02
 LEAST_SPREAD = 10  # grey levels: a picture that is nearly always empty is not blown up
 
 STEPS = """
@@ -30,31 +30,33 @@ STEPS = """
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
 
 
-def train_mlps(blocks: Iterator[Block], total: int, classes: int, seed: int) -> Classifiers:
-    """`blocks` holds `total` examples in all; only one block is in memory at a time."""
-    first = next(blocks)
-    sample = torch.from_numpy(first.features[:1000]).transpose(0, 1).float()
+def train_mlps(
+    blocks: list[Block], classes: int, seed: int, track: Callable[[list[Block]], Iterable[Block]]
+) -> Classifiers:
+    """`track` shows the progress through a list."""
+    sample = torch.from_numpy(blocks[0].features[:1000]).transpose(0, 1).float()
     centre = sample.mean(dim=1, keepdim=True)
     scale = 1 / (sample - centre).std(dim=(1, 2), keepdim=True).clamp(min=LEAST_SPREAD)
-    flows = len(sample)
+    flows, total = len(sample), sum(len(block.labels) for block in blocks)
+    batch = int(np.clip(total // 150, *BATCHES))
+    peak_rate = RATE * (batch / BATCHES[1]) ** 0.5
     random = torch.Generator().manual_seed(seed)
     layers = _new_layers(flows, classes, random)
-    optimiser = torch.optim.AdamW(itertools.chain(*layers), RATE, weight_decay=DECAY, fused=True)
-    passes = max(PASSES, math.ceil(FEWEST_STEPS * BATCH / total))
+    optimiser = torch.optim.AdamW(itertools.chain(*layers), weight_decay=DECAY, fused=True)
     done = 0.0
-    for block in itertools.chain([first], blocks):
+    for block in track(blocks * PASSES):
         features = torch.from_numpy(block.features).transpose(0, 1).contiguous()
         labels = torch.from_numpy(block.labels).long()
-        for _ in range(passes):
-            for rows in torch.randperm(len(labels), generator=random).split(BATCH):
-                done += len(rows) / (passes * total)
-                rate = RATE * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
-                optimiser.param_groups[0]["lr"] = max(0, rate)
-                inputs = features.index_select(1, rows).float().sub_(centre).mul_(scale)
-                logits = _forward(layers, inputs).flatten(0, 1)
-                optimiser.zero_grad()
-                torch.nn.functional.cross_entropy(logits, labels[rows].repeat(flows)).backward()
-                optimiser.step()
+        order = torch.randperm(len(labels), generator=random)
+        for rows in order.tensor_split(math.ceil(len(labels) / batch)):
+            done += len(rows) / (PASSES * total)
+            share = min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+            optimiser.param_groups[0]["lr"] = max(0, share * peak_rate)
+            inputs = features.index_select(1, rows).float().sub_(centre).mul_(scale)
+            logits = _forward(layers, inputs).flatten(0, 1)
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(logits, labels[rows].repeat(flows)).backward()
+            optimiser.step()
     # Folding the standardisation into the first layer lets the network take raw features.
     matrix, bias = layers[0]
     layers[0] = scale * matrix, bias - (scale * centre) @ matrix

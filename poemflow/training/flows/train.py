@@ -1,6 +1,8 @@
 """Chooses a set of properties in a short trial, and trains its flows."""
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from poemflow.training.flows.svm import MOST_EXAMPLES, train_svms
 from poemflow.training.progress import Progress
 
 VIEWS = 8  # jittered copies of each image
-MOST_VIEWS, MOST_HELD = 240_000, 10_000
+MOST_VIEWS, MOST_HELD = 240_000, 10_000  # a view takes 2 KB of memory
 TRIAL_VIEWS, TRIAL_HELD = 10_000, 2000
 MOST_SCORES = 2_000_000  # held-out images times classes: each flow keeps that many in memory
 BLOCK = 10_000
@@ -37,63 +39,61 @@ def train_flows(
     """None if the options ask for no properties, or if no flow does better than chance."""
     if options.properties == "none":
         return None
-    examples = Examples(pixels, labels, class_count)
+    trainer = _Trainer(Examples(pixels, labels, class_count), seed, progress)
     held = Examples(held_pixels, held_labels, class_count)
-    exam = Exam(held, held_model_scores, examples.class_shares(), labelled_by)
+    exam = Exam(held, held_model_scores, trainer.examples.class_shares(), labelled_by, options)
     most_held = min(MOST_HELD, MOST_SCORES // class_count)
-    held_rows = np.random.default_rng(seed).permutation(len(held_labels))[:most_held]
-    views = min(VIEWS * len(labels), MOST_VIEWS)
+    rows = np.random.default_rng(seed).permutation(len(held_labels))[:most_held]
+    views = VIEWS * len(labels)
 
-    def fit(name: PropertySetName, is_trial: bool) -> FittedFlows | None:
-        title = f"{'Trying' if is_trial else 'Learning'} {name}"
-        if is_trial:
-            mlps = _mlps(examples, name, min(views, TRIAL_VIEWS), seed, progress, title)
-            return exam.sit(name, mlps, options, held_rows[:TRIAL_HELD])
+    def in_full(name: PropertySetName) -> FittedFlows | None:
         if options.flow_classifier == "svm":
-            return exam.sit(name, _svms(examples, name, seed, progress, title), options, held_rows)
-        return exam.sit(
-            name, _mlps(examples, name, views, seed, progress, title), options, held_rows
-        )
+            return exam.sit(name, trainer.svms(name, min(views, MOST_EXAMPLES)), rows)
+        return exam.sit(name, trainer.mlps(name, min(views, MOST_VIEWS), "Learning"), rows)
 
     if options.properties != "auto":
-        return fit(options.properties, is_trial=False)
-    trials = {name: trial for name in SETS if (trial := fit(name, is_trial=True))}
+        return in_full(options.properties)
+    trials = {}
+    for name in SETS:
+        mlps = trainer.mlps(name, min(views, TRIAL_VIEWS), "Trying")
+        if trial := exam.sit(name, mlps, rows[:TRIAL_HELD]):
+            trials[name] = trial
     if not trials:
         return None
     scores = {name: trial.spec.accuracy for name, trial in trials.items()}
-    natural: PropertySetName = (
-        "strokes" if is_on_plain_paper(held_pixels[held_rows[:100]]) else "photos"
-    )
-    winner = _better(scores, min(len(held_rows), TRIAL_HELD), natural)
-    trial_was_whole = views <= TRIAL_VIEWS and options.flow_classifier == "mlp"
-    fitted = trials[winner] if trial_was_whole else fit(winner, is_trial=False)
+    winner = _better(scores, len(rows[:TRIAL_HELD]), is_on_plain_paper(held_pixels[rows[:100]]))
+    trial_was_full = views <= TRIAL_VIEWS and options.flow_classifier == "mlp"
+    fitted = trials[winner] if trial_was_full else in_full(winner)
     return fitted and replace(fitted, spec=fitted.spec.model_copy(update={"trial": scores}))
 
 
-def _better(
-    scores: dict[PropertySetName, float], images: int, natural: PropertySetName
-) -> PropertySetName:
+def _better(scores: dict[PropertySetName, float], images: int, drawings: bool) -> PropertySetName:
     """A lead within two standard errors is luck; then the words that suit the images win."""
     leader = max(scores, key=scores.__getitem__)
     luck = 2 * (sum(score * (1 - score) for score in scores.values()) / images) ** 0.5
-    return natural if natural in scores and scores[leader] - scores[natural] <= luck else leader
+    suited: PropertySetName = "strokes" if drawings else "photos"
+    return suited if suited in scores and scores[leader] - scores[suited] <= luck else leader
 
 
-def _mlps(
-    examples: Examples, name: PropertySetName, views: int, seed: int, progress: Progress, title: str
-) -> Classifiers:
-    random = np.random.default_rng(seed)
-    parts = np.array_split(examples.draw(views, random), -(-views // BLOCK))
-    blocks = (examples.block(SETS[name], rows, random) for rows in progress.track(parts, title))
-    return train_mlps(blocks, views, examples.class_count, seed)
+@dataclass(frozen=True)
+class _Trainer:
+    examples: Examples
+    seed: int
+    progress: Progress
 
+    def mlps(self, name: PropertySetName, views: int, verb: str) -> Classifiers:
+        random = np.random.default_rng(self.seed)
+        parts = np.array_split(self.examples.draw(views, random), math.ceil(views / BLOCK))
+        blocks = [
+            self.examples.block(SETS[name], rows, random)
+            for rows in self.progress.track(parts, f"Finding properties of {name}")
+        ]
+        track = partial(self.progress.track, description=f"{verb} properties of {name}")
+        return train_mlps(blocks, self.examples.class_count, self.seed, track)
 
-def _svms(
-    examples: Examples, name: PropertySetName, seed: int, progress: Progress, title: str
-) -> Classifiers:
-    random = np.random.default_rng(seed)
-    # Jittered, so that a rare class's repeats differ between training and calibration.
-    rows = examples.draw(min(VIEWS * len(examples.labels), MOST_EXAMPLES), random)
-    block = examples.block(SETS[name], rows, random)
-    flows = progress.track(list(block.features.swapaxes(0, 1)), title)
-    return train_svms(flows, block.labels, examples.class_count)
+    def svms(self, name: PropertySetName, views: int) -> Classifiers:
+        random = np.random.default_rng(self.seed)
+        block = self.examples.block(SETS[name], self.examples.draw(views, random), random)
+        by_flow = list(block.features.swapaxes(0, 1))
+        flows = self.progress.track(by_flow, f"Learning properties of {name}")
+        return train_svms(flows, block.labels, self.examples.class_count)

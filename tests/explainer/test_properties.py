@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from poemflow.explainer.properties import SecondOpinion
+from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.flows import FlowScore
+
+
+@pytest.fixture(scope="module")
+def opinions(explainer, digits):
+    scores = explainer.model.classifier.scores(digits[:300])
+    labels = scores.argmax(axis=1)
+    return explainer.second_opinion(digits[:300], scores, labels), labels.astype(str)
+
+
+def test_the_second_opinion_mostly_agrees_and_says_when(opinions):
+    properties, predictions = opinions
+    assert [each.agrees for each in properties] == list(
+        predictions == [p.label for p in properties]
+    )
+    assert np.mean([each.agrees for each in properties]) > 0.85
+
+
+def test_votes_and_ranking_come_in_order(opinions):
+    for each in opinions[0]:
+        for values in [v.weight for v in each.votes], [c.confidence for c in each.ranking]:
+            assert values == sorted(values, reverse=True)
+
+
+def test_a_rationale_gives_the_heaviest_reason_of_that_class(opinions):
+    for each in opinions[0]:
+        for ranked in each.ranking:
+            reasons = [vote.found for vote in each.votes if vote.label == ranked.label]
+            assert not reasons or f"from {reasons[0]}" in ranked.rationale
+
+
+def test_the_models_label_is_ranked_however_unlikely(explainer, digits):
+    scores = explainer.model.classifier.scores(digits[:20])
+    unlikely = scores.argmin(axis=1)
+    opinions = explainer.second_opinion(digits[:20], scores, unlikely)
+    for label, each in zip(unlikely, opinions, strict=True):
+        assert {str(label), each.label} <= {ranked.label for ranked in each.ranking}
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_blank_image_gets_no_weight_and_no_claim(explainer, level):
+    [explanation] = explainer.frozen().explain(np.full((1, 28, 28, 1), level, np.uint8))
+    properties = explanation.properties
+    assert all(vote.weight == 0 and vote.found.startswith("no ") for vote in properties.votes)
+    assert all("blank image" in ranked.rationale for ranked in properties.ranking)
+    assert properties.ranking[0].label == explanation.prediction.label
+
+
+def test_a_bundle_with_an_unknown_property_is_refused_by_name(explainer):
+    spec = explainer.bundle.manifest.flows
+    newer = spec.model_copy(update={"flows": [FlowScore(name="symmetry", accuracy=0.5)]})
+    with pytest.raises(PoemflowError, match="symmetry"):
+        SecondOpinion.of(newer, None, {}, [])

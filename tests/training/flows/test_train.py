@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+from poemflow.demo.digits import load_digits
+from poemflow.explainer.properties import SecondOpinion
+from poemflow.models.session import open_network
+from poemflow.schemas.flows import FlowOptions
+from poemflow.training.flows import train_flows
+from poemflow.training.flows.examples import Examples
+from poemflow.training.progress import Progress
+
+TRAINED_ON = 160
+
+
+@pytest.fixture(scope="module")
+def handwriting():
+    known, _ = load_digits()
+    return known.pixels[:360], known.labels[:360].astype(np.int64)
+
+
+def train(pixels, labels, classes=10, labelled_by="user", **options):
+    held = labels[TRAINED_ON:]
+    return train_flows(
+        pixels[:TRAINED_ON],
+        labels[:TRAINED_ON],
+        pixels[TRAINED_ON:],
+        held,
+        np.eye(classes, dtype=np.float32)[held],
+        classes,
+        labelled_by,
+        FlowOptions(**options),
+        seed=0,
+        progress=Progress(shown=False),
+    )
+
+
+def opinions(fitted, pixels, classes=10):
+    network, names = open_network(fitted.networks["flows"]), list(map(str, range(classes)))
+    opinion = SecondOpinion.of(fitted.spec, network, fitted.arrays, names)
+    undecided = np.full((len(pixels), classes), 1 / classes, np.float32)
+    return opinion(pixels, undecided, np.zeros(len(pixels), int))
+
+
+@pytest.mark.parametrize("options", [{}, {"flow_classifier": "svm", "properties": "strokes"}])
+def test_handwriting_gets_strokes_that_serve_as_well_as_recorded(handwriting, options):
+    pixels, labels = handwriting
+    fitted = train(pixels, labels, labelled_by="model", **options)
+    said = [int(each.label) for each in opinions(fitted, pixels[TRAINED_ON:])]
+    assert fitted.spec.property_set == "strokes"
+    assert np.mean(said == labels[TRAINED_ON:]) == fitted.spec.accuracy > 0.8
+    assert "matches the model's labels" in fitted.spec.describe()
+
+
+def test_tinted_photos_on_disk_get_colour_and_lose_the_useless_flows(tmp_path):
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 2, 260)
+    pixels = np.lib.format.open_memmap(tmp_path / "photos.npy", "w+", np.uint8, (260, 40, 60, 3))
+    tints = np.array([(40, -20, 0), (-40, 20, 0)])  # equally bright
+    pixels[:] = random.integers(60, 190, (260, 40, 60, 1)) + tints[labels, None, None]
+    spec = train(np.load(tmp_path / "photos.npy", mmap_mode="r"), labels, classes=2).spec
+    assert (spec.property_set, [flow.name for flow in spec.flows]) == ("photos", ["colour"])
+    assert spec.accuracy == 1
+    assert "no better than chance: edges, texture" in spec.describe()
+
+
+def test_labels_that_mean_nothing_leave_no_flows(handwriting):
+    pixels, labels = handwriting
+    assert train(pixels, np.random.default_rng(0).permutation(labels)) is None
+
+
+def test_no_properties_can_be_asked_for(handwriting):
+    assert train(*handwriting, properties="none") is None
+
+
+def test_classes_missing_from_either_split_are_borne(handwriting):
+    pixels, labels = handwriting[0], handwriting[1].copy()
+    labels[:TRAINED_ON][labels[:TRAINED_ON] == 3] = 10  # 3 is never learnt, 10 never held out
+    fitted = train(pixels, labels, classes=12, properties="photos", vote="discrete")
+    threes = opinions(fitted, pixels[labels == 3], classes=12)
+    assert np.mean([each.label == "10" for each in threes]) > 0.5
+
+
+def test_blank_images_are_evidence_where_they_are_a_class(handwriting):
+    pixels, labels = handwriting[0].copy(), handwriting[1]
+    pixels[labels == 7] = 0
+    [blank] = opinions(train(pixels, labels, properties="strokes"), np.zeros_like(pixels[:1]))
+    assert blank.label == "7"
+    assert "no stroke" in blank.ranking[0].rationale
+
+
+def test_a_rare_class_is_drawn_as_often_as_a_common_one():
+    labels = np.repeat([0, 2], [99, 1])
+    rows = Examples(None, labels, 3).draw(198, np.random.default_rng(0))
+    assert np.bincount(rows).tolist() == [1] * 99 + [99]
