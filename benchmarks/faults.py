@@ -5,6 +5,7 @@ python -m benchmarks.faults [--images 200000] [--faults 30] [--seed 0]
 
 import argparse
 import random
+import re
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -58,7 +59,7 @@ class Saboteur:
         self._random = random.Random(seed)
         self._servers = servers
         self._redis = connect(servers.connection())
-        log = servers.folder / "serve.log"
+        self.log = log = servers.folder / "serve.log"
         self._start = partial(Serve, bundle, servers.connection(), log, "--partitions", 4)
         self.serves = [self._start("--workers", 2).started()]
         self.workers_seen: set[psutil.Process] = set()
@@ -133,9 +134,10 @@ class Verdict:
     counters_exact: bool
     bases_agree: bool
     orphans: int
+    hung_workers: int  # that the supervisor had to kill
 
 
-CLEAN = Verdict(0, 0, 0, True, True, 0)
+CLEAN = Verdict(0, 0, 0, True, True, 0, 0)
 
 
 def run(
@@ -182,6 +184,7 @@ def run(
         counters_exact=counters_exact,
         bases_agree=bases_agree,
         orphans=sum(map(is_running, saboteur.workers_seen)),
+        hung_workers=len(re.findall("no progress|did not drain", saboteur.log.read_text())),
     )
 
 

@@ -56,8 +56,8 @@ def test_nothing_is_lost_or_twice_under_faults(servers, bundle_path, sorted_digi
         "freeze an explain worker",
         "kill an abele worker",
         "freeze the broker",  # sends expire inside a transaction
-        "restart the broker",
         "kill the supervisor",
+        "restart the broker",
     ]
     verdict = faults.run(bundle_path, sorted_digits[0], servers, images=4000, faults=some, seed=0)
     assert verdict == faults.CLEAN, (servers.folder / "serve.log").read_text()

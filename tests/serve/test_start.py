@@ -10,7 +10,7 @@ from poemflow.consumers.pipeline import Pipeline
 from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.serving import ServeSettings
-from poemflow.transport.kafka import topics
+from poemflow.transport.kafka import admin
 from scripts.servers import free_port
 from tests import puppet
 
@@ -53,7 +53,7 @@ def test_a_model_that_has_changed(serve, puppet_bundle, connection, broker, tmp_
 
 
 def test_a_broker_out_of_reach(bundle_path, monkeypatch):
-    monkeypatch.setattr(topics, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(admin, "CONNECT_SECONDS", 1)
     nowhere = Connection(kafka=f"127.0.0.1:{free_port()}", redis=f"redis://127.0.0.1:{free_port()}")
     with pytest.raises(PoemflowError, match=r"cannot reach Kafka at 127.*Connection refused"):
         Pipeline(bundle_path, nowhere, ServeSettings())

@@ -19,6 +19,7 @@ from poemflow.producers.history import read_history
 from poemflow.schemas.errors import PoemflowError
 from poemflow.transport.broker import Record
 from poemflow.transport.kafka import lane as lane_module
+from poemflow.transport.kafka import transactions
 from poemflow.transport.kafka.broker import KafkaBroker
 from tests.stack import require
 from tests.waiting import eventually
@@ -70,6 +71,29 @@ def test_a_send_that_fails_takes_its_whole_transaction_with_it(broker, admin, st
     assert [record.value for record in next_batch(lane).records] == [b"a"]
     lane.commit([Record("explanations", b"whole")])
     assert committed(broker) == [b"whole"]
+
+
+def test_a_commit_that_the_library_never_ends_is_given_up(broker, start_worker, monkeypatch):
+    release = threading.Event()
+
+    class Stuck(Producer):
+        def send_offsets_to_transaction(self, *arguments):
+            release.wait()
+            super().send_offsets_to_transaction(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(transactions, "Producer", Stuck)
+        stuck = start_worker()
+        eventually(lambda: stuck.poll(1, 0.2))
+        patch.setattr(transactions, "TRANSACTION_SECONDS", 0.1)
+        with pytest.raises(PoemflowError, match="no answer"):
+            stuck.commit([Record("explanations", b"stuck")])
+    stuck.close()
+    lane = start_worker()
+    release.set()
+    eventually(lambda: lane.poll(1, 0.2))
+    lane.commit([Record("explanations", b"new")])
+    assert committed(broker) == [b"new"]
 
 
 def test_a_worker_that_dropped_out_of_its_group_cannot_commit(broker, start_worker):

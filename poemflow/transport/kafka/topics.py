@@ -12,22 +12,17 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
+from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec
 
 from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
 from poemflow.transport.broker import MAX_MESSAGE_BYTES, Start, Topic
+from poemflow.transport.kafka.admin import ATTEMPT_SECONDS, Admin, awaited
 from poemflow.transport.kafka.clients import (
-    DENIED,
     REQUEST_SECONDS,
-    client_config,
-    failure,
-    translated,
 )
-from poemflow.transport.lane import AccessDenied
 
 DEFAULT_PARTITIONS = 12
-CONNECT_SECONDS = 10
 KAFKA_DEFAULT_MESSAGE_BYTES = 1 << 20
 PARTITIONED = ("images", "abele", "explanations")
 ORDERED = ("observations", "state")
@@ -41,36 +36,9 @@ Partition = tuple[str, int]
 
 
 class Topics:
-    """Connects at once, and raises PoemflowError if the broker is out of reach or says no.
-
-    Each call holds on to the admin client that it began with: another thread may replace it.
-    """
-
     def __init__(self, connection: Connection) -> None:
         self.prefix = connection.prefix
-        self._errors: dict[int, str] = {}
-        errors = self._errors
-        self._settings = config = client_config(connection)
-        with translated("load its TLS files"):
-            self._admin = AdminClient(
-                config | {"error_cb": lambda error: errors.update({error.code(): error.str()})}
-            )
-        self._await_broker(config["bootstrap.servers"])
-
-    def _await_broker(self, hosts: str) -> None:
-        deadline = time.monotonic() + CONNECT_SECONDS
-        answer = self._admin.describe_cluster(request_timeout=CONNECT_SECONDS)
-        while not answer.done() or answer.exception():
-            self._admin.poll(0.005)
-            if reason := self._errors.get(KafkaError._AUTHENTICATION):
-                raise AccessDenied(f"Kafka at {hosts} refused the credentials: {reason}")
-            if reason := self._errors.get(KafkaError._SSL):
-                raise PoemflowError(f"no TLS with Kafka at {hosts} (POEMFLOW_KAFKA_CA?): {reason}")
-            if time.monotonic() > deadline:
-                reason = self._errors.get(KafkaError._TRANSPORT) or self._errors.get(
-                    KafkaError._RESOLVE, "no answer"
-                )
-                raise PoemflowError(f"cannot reach Kafka at {hosts}: {reason}")
+        self._admin = Admin(connection)
 
     def name(self, topic: Topic) -> str:
         return f"{self.prefix}.{topic}"
@@ -81,13 +49,14 @@ class Topics:
     def partitions(self, topic: Topic) -> list[Partition]:
         """Empty if there is no such topic."""
         name = self.name(topic)
-        admin = self._admin
-        admin.poll(0)  # or unread connection errors pile up
-        asked = admin.describe_topics(TopicCollection([name]), request_timeout=REQUEST_SECONDS)
-        with translated(f"describe the topic {name}"):
-            if _failed_with(asked[name], KafkaError.UNKNOWN_TOPIC_OR_PART):
+
+        def describe(admin: Any) -> list[Partition]:
+            answer = admin.describe_topics(TopicCollection([name]))[name]
+            if _failed_with(answer, KafkaError.UNKNOWN_TOPIC_OR_PART):
                 return []
-            return [(name, partition.id) for partition in asked[name].result().partitions]
+            return [(name, partition.id) for partition in awaited(answer).partitions]
+
+        return self._admin.ask(f"describe the topic {name}", describe)
 
     def ensure(self, topics: Iterable[Topic], partitions: int | None = None) -> None:
         """Create those that are missing."""
@@ -106,11 +75,14 @@ class Topics:
             )
             for topic in missing
         ]
-        admin, names = self._admin, ", ".join(map(self.name, missing))
-        with translated(f"create {names} (an administrator can, as docs/operating.md lists them)"):
-            for made in admin.create_topics(wanted, request_timeout=60).values():
+
+        def create(admin: Any) -> None:
+            for made in admin.create_topics(wanted).values():
                 if not _failed_with(made, KafkaError.TOPIC_ALREADY_EXISTS):
-                    made.result()
+                    awaited(made)
+
+        names = ", ".join(map(self.name, missing))
+        self._admin.ask(f"create {names} (docs/operating.md lists their settings)", create)
         deadline = time.monotonic() + REQUEST_SECONDS  # brokers hear of it after the controller
         while not all(map(self.partitions, missing)) and time.monotonic() < deadline:
             time.sleep(0.05)
@@ -134,43 +106,38 @@ class Topics:
     def _config(self, topic: Topic) -> dict[str, str]:
         """Empty for a client that may not read it."""
         resource = ConfigResource("topic", self.name(topic))
-        admin = self._admin
-        asked = admin.describe_configs([resource], request_timeout=REQUEST_SECONDS)[resource]
-        with translated(f"describe the topic {resource.name}"):
-            if _failed_with(asked, KafkaError.TOPIC_AUTHORIZATION_FAILED):
+
+        def describe(admin: Any) -> dict[str, str]:
+            answer = admin.describe_configs([resource])[resource]
+            if _failed_with(answer, KafkaError.TOPIC_AUTHORIZATION_FAILED):
                 return {}
-            return {name: entry.value for name, entry in asked.result().items()}
+            return {name: entry.value for name, entry in awaited(answer).items()}
+
+        return self._admin.ask(f"describe the topic {resource.name}", describe)
 
     def offsets(self, partitions: Collection[Partition], at: Start) -> dict[Partition, int]:
         """The end lies past any open transaction. A time after the last record gives the end."""
+        if not partitions:
+            return {}
         if isinstance(at, datetime):
             spec = OffsetSpec.for_timestamp(max(0, int(at.timestamp() * 1000)))
+            found = self.offsets(partitions, "end")
         else:
-            spec = OffsetSpec.earliest() if at == "beginning" else OffsetSpec.latest()
-        wanted = {TopicPartition(*partition): spec for partition in partitions}
-        ends = self.offsets(partitions, "end") if isinstance(at, datetime) else {}
-        deadline = time.monotonic() + REQUEST_SECONDS
-        while True:
-            try:
-                return ends | self._list_offsets(wanted)
-            except KafkaException as error:
-                if error.args[0].code() in DENIED or time.monotonic() > deadline:
-                    raise failure(error.args[0], "list offsets") from None
-            # This call neither retries nor forgets a partition's old leader; a new client does.
-            time.sleep(0.2)
-            self._admin = AdminClient(self._settings)
+            spec, found = OffsetSpec.earliest() if at == "beginning" else OffsetSpec.latest(), {}
 
-    def _list_offsets(self, wanted: dict[TopicPartition, Any]) -> dict[Partition, int]:
-        if not wanted:
-            return {}
-        admin = self._admin
-        asked = admin.list_offsets(
-            wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=5
-        )
-        found = {(p.topic, p.partition): answer.result().offset for p, answer in asked.items()}
-        return {partition: offset for partition, offset in found.items() if offset >= 0}
+        def look_up(admin: Any) -> dict[Partition, int]:
+            wanted = {TopicPartition(*partition): spec for partition in partitions}
+            asked = admin.list_offsets(wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED)
+            for place, answer in asked.items():
+                if (offset := awaited(answer).offset) >= 0:
+                    found[place.topic, place.partition] = offset
+            if len(found) < len(wanted):  # as from a broker that is still starting
+                raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
+            return found
+
+        return self._admin.ask("list offsets", look_up)
 
 
 def _failed_with(answer: Any, code: int) -> bool:
-    error = answer.exception()
+    error = answer.exception(ATTEMPT_SECONDS)
     return isinstance(error, KafkaException) and error.args[0].code() == code

@@ -1,12 +1,15 @@
 """The one place where outputs and offsets are committed."""
 
+import threading
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import KafkaException, Producer, TopicPartition
 
 from poemflow.schemas.connection import Connection
+from poemflow.schemas.errors import PoemflowError
 from poemflow.transport.broker import Record
 from poemflow.transport.kafka.clients import REQUEST_SECONDS, producer_config, translated
 
@@ -25,6 +28,7 @@ class Transactions:
             producer_config(connection, min(capacities.values()))
             | {
                 "transactional.id": name,
+                "metadata.recovery.strategy": "none",  # a new producer recovers more surely
                 "linger.ms": 100,  # the commit cuts it short
                 "transaction.timeout.ms": TRANSACTION_SECONDS * 1000,
             }
@@ -38,14 +42,29 @@ class Transactions:
         self, outputs: Sequence[Record], offsets: list[TopicPartition], membership: Any
     ) -> None:
         """The broker refuses the offsets, and so the whole, unless `membership` is current."""
-        with translated("commit"):
-            self._producer.begin_transaction()
-            for record in outputs:
-                name = f"{self._prefix}.{record.topic}"
-                self._producer.produce(name, record.value, record.key, headers=[*record.headers])
-            self._producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS)
-            # This flushes, and fails if any send has failed or expired.
-            self._producer.commit_transaction(TRANSACTION_SECONDS)
+        done = Future[None]()
+
+        def transact(producer: Producer) -> None:
+            try:
+                producer.begin_transaction()
+                for record in outputs:
+                    name = f"{self._prefix}.{record.topic}"
+                    producer.produce(name, record.value, record.key, headers=[*record.headers])
+                producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS)
+                producer.commit_transaction(TRANSACTION_SECONDS)  # fails if any send did
+            except Exception as error:
+                done.set_exception(error.with_traceback(None))  # which would keep the producer
+            else:
+                done.set_result(None)
+
+        # Sending offsets ignores its time-out once the group's coordinator has left the cluster.
+        # A thread left waiting for it is harmless: the next producer of this name fences it.
+        threading.Thread(target=transact, args=[self._producer], daemon=True).start()
+        try:
+            with translated("commit"):
+                done.result(2 * TRANSACTION_SECONDS + 1)
+        except TimeoutError:
+            raise PoemflowError("Kafka failed to commit: no answer") from None
 
     def close(self) -> None:
         """Destroys the producer now: left to the collector, it could still fence its successor."""
