@@ -5,6 +5,7 @@ POEMFLOW_EMNIST=FOLDER python -m benchmarks.paper emnist   EMNIST in place of th
 """
 
 import argparse
+import gc
 import sys
 import time
 from dataclasses import dataclass
@@ -59,6 +60,7 @@ class Setup:
 def milliseconds(explainer: poemflow.Explainer, images: np.ndarray, hit: bool) -> np.ndarray:
     """CPU time for each hit, or each miss, with one image at a time as in the paper."""
     explainer.explain(images[-1:])
+    gc.freeze()  # a sweep of all that fitting left behind would be charged to one image
     times = []
     for image in images[:-1]:
         started = time.process_time()
