@@ -1,8 +1,9 @@
 """How far a consumer group is behind."""
 
 import threading
+import time
 
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from poemflow.schemas.connection import Connection
 from poemflow.schemas.serving import Role
@@ -10,7 +11,12 @@ from poemflow.transport.broker import INPUT_OF
 from poemflow.transport.kafka.clients import client_config, translated
 from poemflow.transport.kafka.topics import Topics
 
-ANSWER_SECONDS = 5
+ANSWER_SECONDS = 10
+UNSETTLED = {
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+}
 
 
 class Backlog:
@@ -38,7 +44,7 @@ class Backlog:
                 self._consumers[role] = Consumer(self._config | {"group.id": group})
             consumer = self._consumers[role]
             consumer.poll(0)  # or unread connection errors pile up
-            answer = consumer.committed([TopicPartition(*p) for p in partitions], ANSWER_SECONDS)
+            answer = _committed(consumer, [TopicPartition(*p) for p in partitions])
         done = {(p.topic, p.partition): p.offset for p in answer}
         first, end = (self._topics.offsets(partitions, at) for at in ("beginning", "end"))
         return sum(max(0, end[p] - max(first[p], done[p])) for p in partitions)
@@ -47,3 +53,15 @@ class Backlog:
         with self._lock:
             while self._consumers:
                 self._consumers.popitem()[1].close()
+
+
+def _committed(consumer: Consumer, partitions: list[TopicPartition]) -> list[TopicPartition]:
+    """On a new or restarted cluster, a group's coordinator takes a moment to settle."""
+    deadline = time.monotonic() + ANSWER_SECONDS
+    while True:
+        try:
+            return consumer.committed(partitions, ANSWER_SECONDS)
+        except KafkaException as error:
+            if error.args[0].code() not in UNSETTLED or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)

@@ -16,7 +16,7 @@ from poemflow.transport.redis.keys import SOCKET_SECONDS, connect, keys_of
 log = logging.getLogger(__name__)
 
 PAGE = 200
-BLOCK_MILLISECONDS = 200
+BLOCK_MILLISECONDS = 100  # also the longest that a new entry waits to be sent
 
 # An append that timed out may have been applied, so entries are de-duplicated by id. Trimming is
 # exact, so that all workers retire the same ones. The reply lets a reader notice what it cannot
