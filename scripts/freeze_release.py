@@ -15,6 +15,7 @@ from typing import get_args
 import numpy as np
 
 import poemflow
+from poemflow.consumers.monitor.judge import CHECKPOINT_SECONDS
 from poemflow.consumers.pipeline import Pipeline
 from poemflow.demo.classifier import train_classifier
 from poemflow.demo.digits import load_digits
@@ -49,7 +50,7 @@ def run_traffic(connection: Connection) -> list[Record]:
         pipeline.client.publish(np.zeros_like(digits[:4]), source="covered", parts=[])
         pipeline.broker.send([Record("images", b"not an image")])
         pipeline.ask(png_bytes(digits[4]))
-        time.sleep(70)  # the monitor writes its checkpoints once a minute
+        time.sleep(CHECKPOINT_SECONDS + 10)
         return list(read_history(pipeline.broker.follow(*get_args(Topic), start="beginning")))
 
 

@@ -13,7 +13,7 @@ from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
 from poemflow.transport.entries import SharedEntries
 from poemflow.transport.redis.keys import connect, keys_of, remove_bundle, stored_bundles
-from poemflow.transport.redis.link import PAGE, RedisLink
+from poemflow.transport.redis.link import APPEND, PAGE, RedisLink
 from tests.waiting import eventually
 
 STREAM, IDS, GENERATION = keys_of("poemflow", "b1")
@@ -79,6 +79,13 @@ def test_the_oldest_retire_first_and_alike_everywhere(start_worker, redis):
     assert (redis.xlen(STREAM), redis.scard(IDS)) == (3, 3)
 
 
+def lose_all_but_the_token_and_append(redis):
+    """In one step, so that to a reader the old entries might just have been trimmed."""
+    pipeline = redis.pipeline().delete(IDS, STREAM)
+    pipeline.eval(APPEND, 3, STREAM, IDS, GENERATION, "new", 1000, entry(3).id, entry(3).to_bytes())
+    pipeline.execute()
+
+
 def lose_the_last_write(redis):
     ((place, fields),) = redis.xrevrange(STREAM, count=1)
     redis.pipeline().xdel(STREAM, place).srem(IDS, fields[b"id"]).execute()
@@ -89,7 +96,7 @@ def lose_the_last_write(redis):
     [
         Redis.flushall,
         lambda redis: redis.delete(STREAM),
-        lambda redis: redis.delete(IDS, STREAM),
+        lose_all_but_the_token_and_append,
         lambda redis: redis.delete(GENERATION),
         lose_the_last_write,
     ],

@@ -23,9 +23,11 @@ BLOCK_MILLISECONDS = 100  # also the longest that a new entry waits to be sent
 # see from XREAD: a trim, a flush, an eviction, or a restart from an older copy.
 APPEND = """
 local stream, ids, generation = KEYS[1], KEYS[2], KEYS[3]
-if redis.call('XLEN', stream) < redis.call('SCARD', ids) then
+local lost = redis.call('XLEN', stream) < redis.call('SCARD', ids)
+if lost or redis.call('EXISTS', stream) == 0 then
   redis.call('SET', generation, ARGV[1])
   redis.call('DEL', stream, ids)
+  redis.call('XADD', stream, 'MAXLEN', 0, '*', 'id', '')  -- leaves it empty, but there
 elseif redis.call('EXISTS', generation) == 0 then
   redis.call('SET', generation, ARGV[1])
 end
