@@ -43,4 +43,6 @@ def rationale(
 
 
 def nothing_to_check(subject: str, label: str) -> str:
-    return f"A separate check of the {subject} finds a blank image, and cannot judge {label}."
+    return (
+        f"A separate check of the {subject} finds a blank or faint image, and cannot judge {label}."
+    )

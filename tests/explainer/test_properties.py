@@ -47,7 +47,7 @@ def test_a_blank_image_gets_no_weight_and_no_claim(explainer, level):
     [explanation] = explainer.frozen().explain(np.full((1, 28, 28, 1), level, np.uint8))
     properties = explanation.properties
     assert all(vote.weight == 0 and vote.found.startswith("no ") for vote in properties.votes)
-    assert all("blank image" in ranked.rationale for ranked in properties.ranking)
+    assert all("cannot judge" in ranked.rationale for ranked in properties.ranking)
     assert properties.ranking[0].label == explanation.prediction.label
 
 

@@ -34,7 +34,7 @@ AROUND = 2 * SIZE - 1  # a square of this side around any pixel holds the whole 
 
 _ROWS, _COLUMNS = np.indices((SIZE, SIZE)).reshape(2, -1)
 _IN_AROUND = (_ROWS + SIZE - 1) * AROUND + _COLUMNS + SIZE - 1
-_Y, _X = np.float32([_ROWS, _COLUMNS])[..., None] - (SIZE - 1) / 2
+_Y, _X = np.array([_ROWS, _COLUMNS], np.float32)[..., None] - (SIZE - 1) / 2
 
 
 @dataclass(frozen=True)

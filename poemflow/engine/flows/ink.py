@@ -23,10 +23,10 @@ def greys(pixels: Pixels) -> Bytes:
     if channels == 1:
         return pixels[..., 0]
     grey = cv2.cvtColor(pixels.reshape(count, height * width, 3), cv2.COLOR_RGB2GRAY)
-    return np.asarray(grey).reshape(count, height, width)
+    return np.asarray(grey, np.uint8).reshape(count, height, width)
 
 
-def border(images: Bytes) -> Bytes:
+def border(images: np.ndarray) -> np.ndarray:
     """(images, pixels, ...): the outermost rows and columns."""
     return np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]], axis=1)
 
@@ -42,7 +42,7 @@ def ink_sheet(pixels: Pixels) -> Bytes:
             top, left = (SIZE - height) // 2, (SIZE - width) // 2
             cell[top : top + height, left : left + width] = shape
     is_pinhole = cv2.erode(sheet, _BESIDE, borderValue=0)  # too small to be seen as a loop
-    return sheet | is_pinhole
+    return sheet | np.asarray(is_pinhole, np.uint8)
 
 
 def is_on_plain_paper(pixels: Pixels) -> bool:

@@ -42,7 +42,7 @@ class KnowledgeBase:
         _, flows, classes = probabilities.shape
         votes = probabilities.argmax(axis=2).T
         said = np.array([np.bincount(vote, minlength=classes) for vote in votes], float)
-        right = np.array([np.bincount(labels, vote == labels, classes) for vote in votes])
+        right = np.array([np.bincount(labels, vote == labels, classes) for vote in votes], float)
         members = np.bincount(labels, minlength=classes)
         auc = [
             [_auc(probabilities[:, flow, label], labels == label) for label in range(classes)]

@@ -38,9 +38,7 @@ _ROW, _COLUMN = np.indices((3, 3)).reshape(2, -1)
 _CENTRE = (_ROW == 1) & (_COLUMN == 1)
 _PARTS = np.column_stack([_ROW == 0, _ROW == 2, _COLUMN == 0, _COLUMN == 2, _CENTRE, ~_CENTRE])
 _PARTS = _PARTS / _PARTS.sum(axis=0)
-_HUE_OF = (np.searchsorted(list(HUES.values()), np.arange(256), "right") % len(HUES)).astype(
-    np.uint8
-)
+_HUE_OF = np.digitize(np.arange(256), list(HUES.values())).astype(np.uint8) % len(HUES)
 
 
 def _filtered(images: Bytes, apply: Callable[[Bytes], cv2.typing.MatLike]) -> np.ndarray:
@@ -79,14 +77,17 @@ def colour(scenes: Scenes) -> Findings:
     coloured = cv2.multiply(saturation, value, scale=1 / 255) >= COLOURED
     named = (np.arange(count)[:, None] * len(HUES) + cv2.LUT(hue, _HUE_OF))[coloured]
     shares = np.bincount(named, minlength=count * len(HUES)).reshape(count, -1) / (height * width)
-    names = list(HUES)
-    found = [
-        "little colour" if share < 0.1 else f"{'mostly' if share > 0.5 else 'some'} {names[hue]}"
-        for hue, share in zip(shares.argmax(axis=1), shares.max(axis=1).tolist(), strict=True)
-    ]
+    found = list(map(_colour_words, shares.tolist()))
     grey = cv2.cvtColor(scenes.grey.reshape(count, -1), cv2.COLOR_GRAY2RGB)
-    tint = np.asarray(cv2.addWeighted(rows, 1.5, grey, -1.5, 128))
+    tint = np.asarray(cv2.addWeighted(rows, 1.5, grey, -1.5, 128), np.uint8)
     return Findings(tint.reshape(scenes.small.shape), found)
+
+
+def _colour_words(shares: list[float]) -> str:
+    share, name = max(zip(shares, HUES, strict=True))
+    if share < 0.1:
+        return "little colour" if sum(shares) < 0.2 else "a mix of colours"
+    return f"{'mostly' if share > 0.5 else 'some'} {name}"
 
 
 def edges(scenes: Scenes) -> Findings:
@@ -153,9 +154,8 @@ def _silhouette_words(share: float, tallness: float, is_busy: bool) -> str:
     extent = f"over about {round(share, 1):.0%} of the frame"
     if is_busy:
         return f"contrasting patches {extent}"
-    return (
-        f"a {'tall ' if tallness > 1.25 else 'wide ' if tallness < 0.8 else ''}silhouette {extent}"
-    )
+    build = "tall " if tallness > 1.25 else "wide " if tallness < 0.8 else ""
+    return f"a {build}silhouette {extent}"
 
 
 def brightness_layout(scenes: Scenes) -> Findings:

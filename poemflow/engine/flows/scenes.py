@@ -43,5 +43,6 @@ class Scenes:
 
     @cached_property
     def blank(self) -> Bools:
-        planes = self.detailed.transpose(0, 3, 1, 2).reshape(*self.detailed.shape[::3], -1)
-        return (np.ptp(planes, axis=2) < FLAT).all(axis=1)
+        # One axis at a time: NumPy is slow to reduce across interleaved channels.
+        spread = self.detailed.max(axis=1).max(axis=1) - self.detailed.min(axis=1).min(axis=1)
+        return (spread < FLAT).all(axis=1)

@@ -32,7 +32,7 @@ def contours(sheet: Bytes, which: int = cv2.RETR_EXTERNAL) -> list[list[Contour]
     """The edges of blobs, image by image."""
     found: list[list[Contour]] = [[] for _ in range(sheet.shape[1] // PITCH)]
     for contour in cv2.findContours(sheet, which, cv2.CHAIN_APPROX_NONE)[0]:
-        found[contour.item(0) // PITCH].append(contour)
+        found[int(contour.item(0)) // PITCH].append(contour)
     return found
 
 

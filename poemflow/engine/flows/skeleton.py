@@ -35,7 +35,7 @@ _FORKS = _table(_NEIGHBOURS >= 3)
 
 
 def _select(sheet: Bytes, table: Bytes) -> Bytes:
-    return sheet & cv2.LUT(cv2.filter2D(sheet, -1, _BITS), table)
+    return sheet & np.asarray(cv2.LUT(cv2.filter2D(sheet, -1, _BITS), table), np.uint8)
 
 
 def _peel(sheet: Bytes) -> Bytes:

@@ -43,7 +43,9 @@ def _glance(pictures: Sequence[Bytes]) -> Bytes:
     ):
         if batch.ndim == 3:
             room[:, : batch.shape[1], : batch.shape[2]] = batch
-    halved = np.asarray(cv2.pyrDown(sheet)).reshape(GLANCE, -1, PITCH // 2)[:, 1:, :GLANCE]
+    halved = np.asarray(cv2.pyrDown(sheet), np.uint8).reshape(GLANCE, -1, PITCH // 2)[
+        :, 1:, :GLANCE
+    ]
     features = (
         halved.reshape(GLANCE, flows, count, GLANCE)
         .transpose(2, 1, 0, 3)

@@ -1,7 +1,14 @@
+import re
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from poemflow.demo.digits import load_digits
+from poemflow.engine.flows import strokes
+from poemflow.engine.flows.catalogue import SETS, Property
 from poemflow.explainer.properties import SecondOpinion
 from poemflow.models.session import open_network
 from poemflow.schemas.flows import FlowOptions
@@ -92,3 +99,17 @@ def test_a_rare_class_is_drawn_as_often_as_a_common_one():
     labels = np.repeat([0, 2], [99, 1])
     rows = Examples(None, labels, 3).draw(198, np.random.default_rng(0))
     assert np.bincount(rows).tolist() == [1] * 99 + [99]
+
+
+def test_the_manuals_new_property_is_trained_and_lowers_explainability(handwriting, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs" / "properties.md").read_text()
+    function, registration = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    names = dict(vars(strokes))
+    exec(function, names)
+    [added] = eval(registration, {"Property": Property, "strokes": SimpleNamespace(**names)})
+    monkeypatch.setitem(SETS, "strokes", replace(SETS["strokes"], properties=[added]))
+    [opinion] = opinions(train(*handwriting, properties="strokes"), handwriting[0][:1])
+    assert [(vote.property, vote.found) for vote in opinion.votes] == [
+        ("asymmetry", "unlike sides")
+    ]
+    assert max(ranked.explainability for ranked in opinion.ranking) == 0.8
