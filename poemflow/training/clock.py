@@ -13,6 +13,9 @@ class Clock:
         self._deadline, self._planned, self._progress = deadline, dict(planned), progress
         self.cut_short: list[str] = []
 
+    def left(self) -> float:
+        return max(0, self._deadline - time.monotonic())
+
     def pace(self, stage: str, description: str, count: int) -> Iterator[float]:
         """Yield how far along the stage is, from 0 to below 1, at most `count` times.
 
@@ -20,7 +23,7 @@ class Clock:
         spare gives the same bundle on every run.
         """
         started = time.monotonic()
-        left, planned = self._deadline - started, self._planned.pop(stage)
+        left, planned = self.left(), self._planned.pop(stage)
         later = sum(self._planned.values())
         half = max(left * planned / (planned + later), (left - later) / 2, 1) / 2
         for step in self._progress.track(range(count), description):

@@ -85,8 +85,7 @@ def make_plan(
             "base": entries * entry_seconds,
             "masks": 2 * pairs * call_seconds,
             "saliency": steps * weight * _SALIENCY_STEP * settings.saliency,
-            "rest": (trial_images * trial_calls + evaluation_calls) * call_seconds
-            + flow_images * _FLOW_IMAGE
-            + _FIXED_SECONDS,
+            "trial": trial_images * trial_calls * call_seconds,
+            "rest": evaluation_calls * call_seconds + flow_images * _FLOW_IMAGE + _FIXED_SECONDS,
         },
     )

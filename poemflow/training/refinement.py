@@ -1,5 +1,6 @@
 """Decides how many masked calls of the model each map deserves."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from poemflow.engine.arrays import Ints, Pixels
 from poemflow.engine.saliency import Refinement, Saliency, signs
 from poemflow.evaluation.saliency import saliency_scores
-from poemflow.training.progress import Progress
 
 SMOOTHNESS = 0.05  # the prior's correlation length, as a share of the image's side
 NOISE = 0.2  # what a sum of cells cannot explain, against the prior's own variance
@@ -37,19 +37,19 @@ def choose_refinement(
     pixels: Pixels,
     labels: Ints,
     candidates: list[Refinement | None],
-    progress: Progress,
+    pace: Iterable[float],
 ) -> Refinement | None:
     """The first, and so cheapest, of `candidates` whose maps score nearly as well as any."""
     if len(candidates) == 1:
         return candidates[0]
     scores = []
-    for candidate in progress.track(candidates, "Trying saliency budgets"):
+    for _, candidate in zip(pace, candidates, strict=False):
         maps = replace(saliency, refinement=candidate).maps(pixels, labels)
         each = saliency_scores(saliency.classifier, pixels, maps, saliency.fill, TRIAL_STEPS)
         scores.append(np.nan_to_num(each).mean())
     best = max(scores)
     return next(
         candidate
-        for candidate, score in zip(candidates, scores, strict=True)
+        for candidate, score in zip(candidates, scores, strict=False)
         if best - score <= (1 - (ENOUGH_WITH if candidate else ENOUGH_WITHOUT)) * abs(best)
     )

@@ -79,11 +79,12 @@ def run_stages(
 def _evaluate(fitting: Fitting, bundle: Bundle) -> Evaluation:
     intake = fitting.material.intake
     rows, pixels = fitting.material.full_size(fitting.material.held_out.rows)
+    affordable = fitting.clock.left() / 2 / intake.seconds_per_call
     return evaluate(
         Explainer(bundle, intake.model, ExplainSettings(), 1, fitting.settings.device),
         pixels,
         None if intake.labels is None else intake.labels[rows],
         short=True,
-        max_calls=fitting.plan.evaluation_calls,
+        max_calls=int(min(fitting.plan.evaluation_calls, affordable)) + 1,
         progress=fitting.progress,
     )

@@ -45,7 +45,7 @@ def fit_saliency(fitting: Fitting, abele: Abele) -> SaliencySpec:
         np.asarray(intake.pixels[material.calibration.rows[trial]]),
         material.calibration.labels[trial],
         [design(grid, calls, fitting.random) for calls in plan.refinement_calls],
-        fitting.progress,
+        fitting.clock.pace("trial", "Trying saliency budgets", len(plan.refinement_calls)),
     )
     if refinement is None:
         return SaliencySpec(calls=0)
