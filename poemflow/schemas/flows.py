@@ -60,6 +60,10 @@ class FlowsSpec(Message):
         if self.trial:
             scores = ", ".join(f"{name} {score:.1%}" for name, score in self.trial.items())
             sentences.append(f"In a short trial: {scores}.")
+            if self.trial[self.property_set] < max(self.trial.values()):
+                sentences.append(
+                    f"That is too close to call, and these look like {self.property_set}."
+                )
         if self.dropped:
             sentences.append(f"Dropped as no better than chance: {', '.join(self.dropped)}.")
         return " ".join(sentences)

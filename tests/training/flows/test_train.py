@@ -14,6 +14,7 @@ from poemflow.models.session import open_network
 from poemflow.schemas.flows import FlowOptions
 from poemflow.training.flows import train_flows
 from poemflow.training.flows.examples import Examples
+from poemflow.training.flows.train import _better
 from poemflow.training.progress import Progress
 
 TRAINED_ON = 160
@@ -113,3 +114,11 @@ def test_the_manuals_new_property_is_trained_and_lowers_explainability(handwriti
         ("asymmetry", "unlike sides")
     ]
     assert max(ranked.explainability for ranked in opinion.ranking) == 0.8
+
+
+@pytest.mark.parametrize(
+    ("photos", "drawings", "winner"),
+    [(0.91, True, "strokes"), (0.89, False, "photos"), (0.95, True, "photos")],
+)
+def test_the_look_of_the_images_only_settles_a_close_trial(photos, drawings, winner):
+    assert _better({"strokes": 0.9, "photos": photos}, 1000, drawings) == winner
