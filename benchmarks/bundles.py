@@ -11,6 +11,8 @@ from pathlib import Path
 import poemflow
 from benchmarks import data
 
+TIME_BUDGETS = {"solar": 600}  # a slow model uses all the time that it is given
+
 
 def model_and_data(name: str) -> tuple[Path, data.Dataset]:
     if data.model_path(name).exists():
@@ -24,7 +26,8 @@ def fitted(name: str, again: bool = False) -> Path:
     folder = data.CACHE / name
     if again or not folder.exists():
         model, images = model_and_data(name)
-        poemflow.fit(model, images.train, folder, labels=images.train_labels, pixels="0-1")
+        options = {"pixels": "0-1", "time_budget": TIME_BUDGETS.get(name)}
+        poemflow.fit(model, images.train, folder, images.train_labels, **options)
     return folder
 
 

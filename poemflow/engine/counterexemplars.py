@@ -89,8 +89,10 @@ class CounterexemplarFinder:
     def _find_prototypes(self, label: int) -> Floats:
         """The reference codes of a label whose bare decodings the model is surest of."""
         codes = self._abele.plausibility.landmarks.codes[label, :PROTOTYPE_TRIES]
-        scores = self._abele.classifier.scores(self._abele.space.render(codes))[:, label]
-        return codes[np.argsort(-scores, kind="stable")[:PROTOTYPES]]
+        scores = self._abele.classifier.scores(self._abele.space.render(codes))
+        confirmed = int((self._abele.classifier.decide(scores) == label).sum())
+        surest = np.argsort(-scores[:, label], kind="stable")
+        return codes[surest[: np.clip(confirmed // 2, 1, PROTOTYPES)]]
 
 
 class _Search:

@@ -48,7 +48,11 @@ class LatentSpace:
 
     def render(self, codes: Floats) -> Pixels:
         """The bare decodings, as the model's input."""
-        return _to_pixels(resized(self.decoder(codes) * 255, self.size))
+        pixels = _to_pixels(resized(self.decoder(codes) * 255, self.size))
+        if self.size == self.working_size:
+            return pixels
+        # An enlarged decoding has no detail in its lowest bits, which would double its PNG.
+        return pixels & 0b11111100 | pixels >> 6
 
     def reconstruct(self, pixels: Pixels) -> Pixels:
         return self.render(self.encode(pixels))

@@ -37,7 +37,8 @@ def train_autoencoder(
 ) -> dict[str, bytes]:
     """Return the encoder, the decoder and the discriminator as ONNX."""
     shape, class_count = pixels.shape[1:], scores.shape[1]
-    encoder, decoder = Encoder(shape, dims), Decoder(shape, dims)
+    is_grey = all((image == image[..., :1]).all() for image in pixels)
+    encoder, decoder = Encoder(shape, dims), Decoder(shape, dims, is_grey)
     discriminator, head = Discriminator(dims), nn.Linear(dims, class_count)
     if class_count < dims:
         head.weight = nn.Parameter(3 * torch.eye(class_count, dims), requires_grad=False)

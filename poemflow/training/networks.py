@@ -53,13 +53,16 @@ class Encoder(nn.Module):
 class Decoder(nn.Module):
     """Codes to pictures in 0-1. It runs several times an image, so it is a plain perceptron."""
 
-    def __init__(self, shape: Shape, dims: int) -> None:
+    def __init__(self, shape: Shape, dims: int, is_grey: bool) -> None:
+        """Grey scans often go to colour models; their decodings must not invent colour."""
         super().__init__()
         self.shape = shape
-        self.layers = perceptron(dims, 256, 256, math.prod(shape))
+        self.drawn = (*shape[:2], 1) if is_grey else shape
+        self.layers = perceptron(dims, 256, 256, math.prod(self.drawn))
 
     def forward(self, codes: Tensor) -> Tensor:
-        return torch.sigmoid(self.layers(codes)).unflatten(1, self.shape)
+        pictures = torch.sigmoid(self.layers(codes)).unflatten(1, self.drawn)
+        return pictures if self.drawn == self.shape else pictures.expand(-1, *self.shape)
 
 
 class Discriminator(nn.Module):

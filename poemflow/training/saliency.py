@@ -19,6 +19,7 @@ from poemflow.training.networks import Shape, halved, perceptron, to_planes
 MASK_BANK = 4096
 BLOCKS_ACROSS = (14, 7, 7, 5, 4)  # fine masks tell where, coarse ones sway the model
 LOCAL_FEATURES = 8
+FINEST = 16  # cells across
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,18 @@ class Observations:
 class MapNetwork(nn.Module):
     """Pixels and a label to a map at half the size: each cell's share of the label's log-odds."""
 
-    def __init__(self, shape: Shape, class_count: int, fill: Pixels) -> None:
+    def __init__(self, shape: Shape, class_count: int, fill: Pixels, pairs: int) -> None:
         super().__init__()
         self.grid = halved(shape, 1)
         self.fill = nn.Buffer(torch.tensor(fill / 255, dtype=torch.float32)[:, None, None])
         self.whole = nn.Linear(math.prod(shape), 256)
         self.label = nn.Embedding(class_count, 256, _weight=0.1 * torch.randn(class_count, 256))
-        self.heads = perceptron(256, 256, math.prod(self.grid) + LOCAL_FEATURES + 1)
+        # Few observations can support only a coarse map; a finer one would be speckled.
+        coarsening = min(1, min(FINEST, 0.6 * pairs**0.25) / max(self.grid))
+        self.coarse = tuple(max(1, round(side * coarsening)) for side in self.grid)
+        self.heads = perceptron(256, 256, math.prod(self.coarse) + LOCAL_FEATURES + 1)
+        for start in self.heads[-1].parameters():
+            nn.init.zeros_(start)  # so that what was never observed stays neutral
         # What a patch shows, wherever it lies; the whole image says how much each feature counts.
         self.local = nn.Conv2d(shape[2], LOCAL_FEATURES, 5, stride=2, padding=2)
 
@@ -50,11 +56,14 @@ class MapNetwork(nn.Module):
         """Also return (images, 1): the log-odds with half of the image kept."""
         planes = to_planes(pixels) - self.fill
         outputs = self.heads(torch.relu(self.whole(planes.flatten(1)) + self.label(labels)))
-        placed, weights, baseline = outputs.split([math.prod(self.grid), LOCAL_FEATURES, 1], dim=1)
+        placed, weights, baseline = outputs.split([math.prod(self.coarse), LOCAL_FEATURES, 1], 1)
+        placed = placed.unflatten(1, (1, *self.coarse))
+        if self.coarse != self.grid:
+            placed = functional.interpolate(placed, self.grid, mode="bilinear")
         local = weights[:, None] @ torch.relu(self.local(planes)).flatten(2)
         # Removing a pixel that has the fill's colour changes nothing, so it can claim nothing.
         ink = functional.avg_pool2d(planes.abs().amax(1, keepdim=True), 2, ceil_mode=True).sqrt()
-        cells = (placed + local[:, 0]).float().unflatten(1, self.grid) * ink[:, 0]
+        cells = ((placed + local.unflatten(2, self.grid)).float() * ink)[:, 0]
         return cells * (20 / math.prod(self.grid)), baseline.float()
 
 
@@ -86,7 +95,7 @@ def train_map_network(
     device: str,
 ) -> bytes:
     """The map, summed over kept cells less removed ones, learns to predict the score's log-odds."""
-    network = MapNetwork(pixels.shape[1:], class_count, fill).to(device)
+    network = MapNetwork(pixels.shape[1:], class_count, fill, seen.choices.size).to(device)
     count = len(seen.scores)
     images, decided, bank, choices, scores = (
         torch.from_numpy(array).to(device)
