@@ -76,7 +76,7 @@ class Abele:
         count = self.spec.synthetic_neighbours
         targets = random.choice(real.codes, count)
         codes = code + random.random((count, 1), np.float32) * (targets - code)
-        codes = codes[self.plausibility.accepts(codes, self.plausibility.limits(code[None]))]
+        codes = codes[self.plausibility.accepts(codes, np.tile(code, (count, 1)))]
         labels = self.classifier.labels(
             self.space.edit(image, self.space.decoder(code[None]), codes)
         )

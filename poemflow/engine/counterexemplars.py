@@ -101,7 +101,6 @@ class _Search:
     def __init__(self, images: _Images, routes: Routes, abele: Abele, steps: int, fades: bool):
         self._images, self._routes, self._abele = images, routes, abele
         self._last_step, self._fades = steps - 1, fades
-        self._limits = abele.plausibility.limits(images.codes)
         self._best: dict[tuple[int, int], tuple[Pixels, int]] = {}
         self._distances = np.full(routes.open.shape, np.inf, np.float32)
         self._found_at = np.zeros(routes.open.shape, np.int64)
@@ -126,8 +125,7 @@ class _Search:
         self._failed_at[images, rules] = steps[images, rules]
         shares = (steps[images, rules] / self._last_step).astype(np.float32)
         codes = self._routes.at((images, rules), shares)
-        least, radius = self._limits
-        plausible = self._abele.plausibility.accepts(codes, (least[images], radius[images]))
+        plausible = self._abele.plausibility.accepts(codes, self._images.codes[images])
         images, rules = images[plausible], rules[plausible]
 
         originals, detail = self._images[images], 1 - shares[plausible] if self._fades else None

@@ -78,13 +78,12 @@ class Plausibility:
     least_log_odds: float  # α
     radius: float
 
-    def limits(self, codes: Floats) -> tuple[Floats, Floats]:
-        """The two thresholds for what is derived from each code: it may be as odd as its source."""
-        return (
-            np.minimum(self.discriminator(codes), self.least_log_odds),
-            np.maximum(self.landmarks.distances(codes), self.radius),
-        )
-
-    def accepts(self, codes: Floats, limits: tuple[Floats, Floats] | None = None) -> Bools:
-        least, radius = limits or (self.least_log_odds, self.radius)
-        return (self.discriminator(codes) >= least) & (self.landmarks.distances(codes) <= radius)
+    def accepts(self, codes: Floats, sources: Floats | None = None) -> Bools:
+        """A code that is an edit of its row of `sources` may be as odd as that source."""
+        log_odds, distances = self.discriminator(codes), self.landmarks.distances(codes)
+        likely, near = log_odds >= self.least_log_odds, distances <= self.radius
+        if sources is not None and not likely.all():
+            likely |= log_odds >= self.discriminator(sources)
+        if sources is not None and not near.all():
+            near[~near] = distances[~near] <= self.landmarks.distances(sources[~near])
+        return likely & near

@@ -52,7 +52,7 @@ class LatentSpace:
         if self.size == self.working_size:
             return pixels
         # An enlarged decoding has no detail in its lowest bits, which would double its PNG.
-        return pixels & 0b11111100 | pixels >> 6
+        return pixels & np.uint8(0b11111100) | pixels >> np.uint8(6)
 
     def reconstruct(self, pixels: Pixels) -> Pixels:
         return self.render(self.encode(pixels))
