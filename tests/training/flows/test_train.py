@@ -104,7 +104,7 @@ def test_a_rare_class_is_drawn_as_often_as_a_common_one():
 
 def test_the_manuals_new_property_is_trained_and_lowers_explainability(handwriting, monkeypatch):
     page = (Path(__file__).parents[3] / "docs" / "properties.md").read_text()
-    function, registration = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    function, registration = re.findall(r"```(?:python|text)\n(.*?)```", page, re.DOTALL)
     names = dict(vars(strokes))
     exec(function, names)
     [added] = eval(registration, {"Property": Property, "strokes": SimpleNamespace(**names)})
