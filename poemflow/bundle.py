@@ -120,6 +120,11 @@ def _require_replaceable(out: Path) -> None:
         return
     if not out.is_dir():
         raise PoemflowError(f"{out} is a file; a bundle is a folder, so choose another --out")
+    if out.is_mount() or out.samefile("."):
+        raise PoemflowError(
+            f"{out} is a mount point or the working folder, which a new bundle cannot replace; "
+            f"give --out a folder inside it, such as {out / 'bundle'}"
+        )
     try:
         own = {MANIFEST, *_read_manifest(out)[1].files}
     except PoemflowError:
@@ -132,6 +137,8 @@ def _require_replaceable(out: Path) -> None:
 
 
 def _read_manifest(folder: Path) -> tuple[str, Manifest]:
+    if not folder.exists():
+        raise PoemflowError(f"the bundle {folder} does not exist; `fit` makes one")
     if not (folder / MANIFEST).is_file():
         raise PoemflowError(f"{folder} is not a bundle: it has no {MANIFEST}; `fit` makes one")
     try:

@@ -82,3 +82,13 @@ def test_a_users_own_file_is_never_replaced(folder):
     with pytest.raises(PoemflowError, match=r"notes\.txt"), drafting(folder):
         pass
     assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_a_folder_that_cannot_be_swapped_is_refused_before_the_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(PoemflowError, match="working folder"), drafting(tmp_path):
+        pytest.fail("the work began")
+    monkeypatch.setattr(type(tmp_path), "is_mount", lambda path: path.name == "volume")
+    (tmp_path / "volume").mkdir()
+    with pytest.raises(PoemflowError, match="mount point"), drafting(tmp_path / "volume"):
+        pytest.fail("the work began")

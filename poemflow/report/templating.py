@@ -15,6 +15,8 @@ def render(template: str, **values: Any) -> str:
 
 def check_destination(path: str | Path) -> None:
     """Call this before the long work whose result the page will show."""
+    if Path(path).is_dir():
+        raise PoemflowError(f"{path} is a folder; name a file, such as {Path(path, 'report.html')}")
     if not Path(path).parent.is_dir():
         raise PoemflowError(f"{Path(path).parent} is not a folder, so {path} cannot be written")
 

@@ -1,6 +1,7 @@
 import pytest
 
 from poemflow.report import page
+from poemflow.schemas.errors import PoemflowError
 
 
 @pytest.mark.parametrize(
@@ -13,3 +14,10 @@ def test_a_full_page_says_what_it_left_out(explanation, tmp_path, monkeypatch, l
     html = (tmp_path / "page.html").read_text()
     assert html.count("<article") == shown
     assert f"The first {shown} of 5 explanations" in html
+
+
+def test_a_folder_is_refused_before_anything_is_explained(explanation, tmp_path):
+    explanations = iter([explanation])
+    with pytest.raises(PoemflowError, match="is a folder"):
+        page.write_report(explanations, tmp_path)
+    assert list(explanations) == [explanation]

@@ -34,10 +34,12 @@ def demo(
     from poemflow.consumers.pipeline import Pipeline
     from poemflow.demo.cache import default_folder, ensure_bundle
     from poemflow.demo.run import run_demo
+    from poemflow.report.templating import check_destination
     from poemflow.schemas.connection import Connection
     from poemflow.schemas.serving import ServeSettings
     from poemflow.training.progress import Progress
 
+    check_destination(report)
     connection = Connection.parse(kafka=kafka, redis=redis, prefix=prefix)
     folder, progress = bundle or default_folder(), Progress()
     ensure_bundle(folder, progress)

@@ -49,7 +49,10 @@ def fit(
     **options: Any,
 ) -> None:
     """Learn to explain a model, from sample images, and write a bundle."""
+    import signal
+
     from poemflow.training.fit import fit as fit_bundle
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
     # A shell turns `--images *.png` into one option and many arguments.
     fit_bundle(model, images + (more_images or []), out, labels, classes, **options)
