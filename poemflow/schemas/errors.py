@@ -17,6 +17,17 @@ class BadInput(PoemflowError):
         return self.reason
 
 
+class BadOptions(PoemflowError):
+    """Each problem is an option's name in Python, or "" if it spans several, and what is wrong."""
+
+    def __init__(self, problems: list[tuple[str, str]]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "; ".join(f"{name}: {fault}" if name else fault for name, fault in self.problems)
+
+
 class ModelUnavailable(PoemflowError):
     """The model cannot be reached for now. No image is at fault: wait and try again."""
 

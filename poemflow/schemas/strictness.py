@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.errors import BadOptions
 
 
 class Message(BaseModel):
@@ -24,7 +24,16 @@ class Options(BaseModel):
         try:
             return cls(**{name: value for name, value in values.items() if value is not None})
         except ValidationError as error:
-            raise PoemflowError(describe(error)) from None
+            problems = [
+                (str(each["loc"][0]) if each["loc"] else "", _plainly(each["msg"]))
+                for each in error.errors()
+            ]
+            raise BadOptions(list(dict.fromkeys(problems))) from None
+
+
+def _plainly(message: str) -> str:
+    message = message.replace("Extra inputs are not permitted", "there is no such option")
+    return message.removeprefix("Value error, ").removeprefix("Input ")
 
 
 def describe(error: ValidationError) -> str:

@@ -7,6 +7,7 @@ import typer
 
 from poemflow.cli.explain_options import Device, Model
 from poemflow.cli.flags import with_flags
+from poemflow.cli.output import write_whole
 from poemflow.schemas.settings import ExplainSettings
 
 
@@ -31,8 +32,8 @@ def explain(
     from poemflow.schemas.explanation import Explanation
     from poemflow.training.progress import Progress
 
-    image_set = open_images(images)
     explainer = Explainer.load(bundle, model, available_cores(), device, **settings)
+    image_set = open_images(images)
     progress, failures = Progress(), []
     for path in image_set.skipped:
         progress.say(f"Skipped {path}: not an image file")
@@ -46,7 +47,7 @@ def explain(
                 failures.append(result)
                 progress.say(f"poemflow: {result}")
             else:
-                sys.stdout.buffer.write(result.model_dump_json().encode() + b"\n")
+                write_whole(result.model_dump_json().encode() + b"\n")
                 yield result
 
     if report:

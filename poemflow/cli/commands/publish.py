@@ -46,4 +46,4 @@ def publish(
             exemplar_count=exemplar_count,
             track=lambda rows: progress.track(rows, "Publishing"),
         )
-    progress.say(f"Published {count:,} images")
+    progress.say(f"Published {count:,} image{'s' * (count != 1)}")

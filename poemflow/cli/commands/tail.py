@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from poemflow.cli.options import Kafka, Prefix, Since
+from poemflow.cli.output import write_whole
 from poemflow.schemas.errors import PoemflowError
 
 
@@ -39,5 +40,5 @@ def tail(
     )
     with closing(follower):
         for lines in follow_lines(follower, id, count):
-            sys.stdout.buffer.write(lines)
+            write_whole(lines)
             sys.stdout.buffer.flush()
