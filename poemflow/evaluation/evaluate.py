@@ -48,6 +48,12 @@ def evaluate(
     """
     if not len(pixels):
         raise PoemflowError("there are no images to evaluate")
+    shape = explainer.model.spec.geometry.shape
+    if pixels.dtype != np.uint8 or pixels.shape[1:] != shape:
+        raise PoemflowError(
+            f"the pixels are {pixels.dtype} {pixels.shape}, but must be uint8 "
+            f"{(len(pixels), *shape)}; `poemflow evaluate` converts other images"
+        )
     if labels is not None and len(labels) != len(pixels):
         raise PoemflowError(f"there are {len(pixels):,} images but {len(labels):,} labels")
     form = SHORT if short else FULL

@@ -101,6 +101,8 @@ def _collect(images: ImageSet, source: Any) -> None:
         _collect_path(images, os.fspath(source))
     elif isinstance(source, bytes | bytearray | memoryview):
         images._add(bytes(source))
+    elif isinstance(source, io.BufferedIOBase | io.RawIOBase):  # else each line would be an image
+        images._add(source.read())
     elif isinstance(source, Image.Image):
         images._add(source)
     elif hasattr(source, "__array__"):

@@ -145,3 +145,9 @@ def test_no_images_or_too_few_labels_are_refused(explainer, digits):
 def test_base_sizes_are_round_and_end_in_the_whole():
     assert base_sizes(2500) == [100, 250, 500, 1000, 2500]
     assert base_sizes(0) == [0]
+
+
+def test_pixels_of_another_shape_or_type_are_not_blamed_on_the_model(explainer, digits):
+    for pixels in digits[:3, ..., 0], digits[:3] / 255:
+        with pytest.raises(PoemflowError, match=r"must be uint8 \(3, 28, 28, 1\)"):
+            evaluate(explainer, pixels)

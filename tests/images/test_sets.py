@@ -116,3 +116,11 @@ def test_a_source_that_holds_no_images_is_refused_with_the_cause(source, reason)
     np.save("normalised.npy", IMAGES / 128 - 1)
     with pytest.raises(PoemflowError, match=reason):
         open_images(source)
+
+
+def test_an_open_file_is_one_image():
+    Image.fromarray(IMAGES[0]).save("one.png")
+    with Path("one.png").open("rb") as file:
+        images = open_images(file)
+    assert len(images) == 1
+    assert images.file(0) == Path("one.png").read_bytes()
