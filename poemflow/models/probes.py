@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from poemflow.engine.arrays import Floats, Ints, Pixels
+from poemflow.engine.sampling import place_in_class
 
 PROBES_FILE = "probes.npz"
 TOLERANCE = 0.01  # of a probability; well above what other hardware or another batch size does
@@ -40,6 +41,4 @@ class Probes:
 
 def take_turns(labels: np.ndarray) -> Ints:
     """Return an order of the rows: the first of each label, then the second of each, and so on."""
-    grouped = np.argsort(labels, kind="stable")
-    turn = np.arange(len(labels)) - np.searchsorted(labels[grouped], labels[grouped])
-    return grouped[np.argsort(turn, kind="stable")]
+    return np.lexsort((labels, place_in_class(labels)))
