@@ -92,7 +92,7 @@ def against_peers(name: str, names: Sequence[str], scored: int) -> dict[str, tup
     for method, time in seconds.items():
         print(
             f"{method:<32}{time * 1000:>9.3f}{time / seconds['bare model']:>12.1f}"
-            f"{time / seconds['hit']:>8.2f}{'1/' + format(seconds['SHAP'] / time, '.3g'):>9}"
+            f"{time / seconds['hit']:>8.2f}{'1/' + format(seconds['SHAP'] / time, '.0f'):>9}"
             + (f"{scores[method]:>10.3f}" if method in scores else "")
         )
     by_stage(frozen, hits[: 5 * scored])

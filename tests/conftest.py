@@ -1,4 +1,5 @@
 import hashlib
+import os
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,9 @@ import poemflow
 from poemflow.demo.digits import Digits, load_digits
 
 pytest_plugins = ["tests.stack"]
+
+# torch's threads spin, and would fight with the servers that the tests run.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 ROOT = Path(__file__).parents[1]
 FITTING_CODE = ("engine", "training", "schemas", "demo", "models", "bundle.py")

@@ -1,5 +1,6 @@
 """A worker process. It drains and ends when its standard input closes, so none is orphaned."""
 
+import gc
 import os
 import select
 import signal
@@ -42,6 +43,7 @@ class Worker:
     def run(self) -> None:
         with ExitStack() as cleanup:
             if runner := self._assemble(cleanup):
+                gc.freeze()  # or each full collection walks the libraries and the whole base
                 runner.run(self.stop, self.beat)
 
     def _assemble(self, cleanup: ExitStack) -> Runner | None:

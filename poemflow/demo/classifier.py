@@ -10,13 +10,13 @@ from poemflow.demo.digits import Digits
 from poemflow.training.descent import descend
 from poemflow.training.export import to_onnx
 from poemflow.training.networks import halving, perceptron, to_planes
+from poemflow.training.seeding import seeded_torch
 
 
 def train_classifier(digits: Digits, pace: Iterable[float]) -> bytes:
     """A small CNN, as ONNX: float32 NCHW in 0-1, logits out."""
     planes, labels = to_planes(torch.tensor(digits.pixels)), torch.tensor(digits.labels)
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
+    with seeded_torch(0):
         network = nn.Sequential(
             halving(1, 16), halving(16, 32), nn.Flatten(), perceptron(32 * 7 * 7, 128, 10)
         )

@@ -40,7 +40,7 @@ def train_autoencoder(
     is_grey = all((image == image[..., :1]).all() for image in pixels)
     encoder, decoder = Encoder(shape, dims), Decoder(shape, dims, is_grey)
     discriminator, head = Discriminator(dims), nn.Linear(dims, class_count)
-    if class_count < dims:
+    if class_count <= MOST_CLASS_DIMS and class_count < dims:
         head.weight = nn.Parameter(3 * torch.eye(class_count, dims), requires_grad=False)
     networks = nn.ModuleList([encoder, decoder, discriminator, head])
     networks.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

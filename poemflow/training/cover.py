@@ -1,6 +1,6 @@
 """Chooses the images that get an entry in the fitted base."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -15,17 +15,16 @@ BETTER_BY = 0.01
 
 
 def build_base(
-    abele: Abele, pixels: Pixels, rows: Ints, images: LabelledCodes, pace: Iterable[float]
+    abele: Abele, images: LabelledCodes, pixels_of: Callable[[int], Pixels], pace: Iterable[float]
 ) -> list[Entry]:
     """Cover every image with a rule, then those whose rule is weak with a better one.
 
-    `images` are those at `rows` of `pixels`. Each step of `pace` pays for one try. Any first part
-    of the result is itself a good base.
+    Each step of `pace` pays for one try. Any first part of the result is itself a good base.
     """
-    merits = np.zeros(len(rows), np.float32)  # of the best entry that fits each image
+    merits = np.zeros(len(images.labels), np.float32)  # of the best entry that fits each image
     entries = []
     for _, index in zip(pace, _neediest(merits, images.labels), strict=False):
-        entry = abele.build(pixels[rows[index]], images.codes[index], int(images.labels[index]))
+        entry = abele.build(pixels_of(index), images.codes[index], int(images.labels[index]))
         if merits[index] == 0 or entry.merit >= merits[index] + BETTER_BY:
             entries.append(entry)
             covered = images.satisfying(entry.rule)

@@ -27,6 +27,7 @@ class Plan:
     trial_images: int  # on which each refinement budget is scored
     refinement_calls: tuple[int, ...]  # the budgets to choose from
     entries: int  # the most to try
+    variants: int  # the most distorted copies of rare labels' images to cover as well
     abele: AbeleSpec
     evaluation_calls: int
     seconds: dict[str, float]  # the estimate, by stage
@@ -60,6 +61,7 @@ def make_plan(
     )
     entry_seconds = _ENTRY + (abele.synthetic_neighbours + pool_size) * call_seconds
     entries = min(settings.base_size, images, max(50, int(0.15 * budget / entry_seconds)))
+    variants = int(min(5000, 0.05 * calls))
 
     pairs = min(0.2 * calls, 900_000, 64 * images) if settings.saliency else 0
     masked_images = min(images, math.ceil(pairs / 8))
@@ -78,11 +80,12 @@ def make_plan(
         trial_images=trial_images,
         refinement_calls=budgets,
         entries=entries,
+        variants=variants,
         abele=abele,
         evaluation_calls=evaluation_calls,
         seconds={
             "autoencoder": steps * weight * _AUTOENCODER_STEP,
-            "base": entries * entry_seconds,
+            "base": entries * entry_seconds + variants * call_seconds,
             "masks": 2 * pairs * call_seconds,
             "saliency": steps * weight * _SALIENCY_STEP * settings.saliency,
             "trial": trial_images * trial_calls * call_seconds,

@@ -41,7 +41,7 @@ class MapNetwork(nn.Module):
         self.whole = nn.Linear(math.prod(shape), 256)
         self.label = nn.Embedding(class_count, 256, _weight=0.1 * torch.randn(class_count, 256))
         # Few observations can support only a coarse map; a finer one would be speckled.
-        coarsening = min(1, min(FINEST, 0.6 * pairs**0.25) / max(self.grid))
+        coarsening = min(1, min(FINEST, 0.7 * pairs**0.25) / max(self.grid))
         self.coarse = tuple(max(1, round(side * coarsening)) for side in self.grid)
         self.heads = perceptron(256, 256, math.prod(self.coarse) + LOCAL_FEATURES + 1)
         for start in self.heads[-1].parameters():

@@ -38,7 +38,7 @@ def test_a_model_that_sees_only_the_top_half_has_its_map_there(tmp_path, digits)
     known, _ = load_digits()
     network = nn.Sequential(TopHalf(), nn.Linear(14 * 28, 64), nn.ReLU(), nn.Linear(64, 10))
     model = trained(network, known.pixels, known.labels, steps=400)
-    mass = np.abs(saliency_maps(model, known.pixels[:4000], digits[:300], tmp_path / "bundle"))
+    mass = np.abs(saliency_maps(model, known.pixels, digits[:300], tmp_path / "bundle"))
     assert (mass[:, :14].sum(axis=(1, 2)) / mass.sum(axis=(1, 2))).mean() >= 0.9
 
 

@@ -2,17 +2,13 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from poemflow.engine.arrays import Ints, Pixels
 from poemflow.engine.flows.catalogue import PropertySet
 from poemflow.engine.flows.findings import Bytes
 from poemflow.engine.flows.survey import CHUNK, Survey, survey
-
-JITTERED = 0.75
-WARP = 0.1  # the spread of each term of the affine map: turns, slants and stretches
-SHIFT = 0.02  # of the image's side
+from poemflow.training.jitter import distort
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ class Examples:
         for start in range(0, len(rows), CHUNK):
             pixels = np.array(self.pixels[rows[start : start + CHUNK]])
             if jitter is not None:
-                _jitter(pixels, jitter)
+                distort(pixels, jitter)
             parts.append(survey(properties, pixels))
         return Survey(
             np.concatenate([part.features for part in parts]),
@@ -56,17 +52,3 @@ class Examples:
 
     def block(self, properties: PropertySet, rows: Ints, jitter: np.random.Generator) -> Block:
         return Block(self.survey(properties, rows, jitter).features, self.labels[rows])
-
-
-def _jitter(pixels: Pixels, random: np.random.Generator) -> None:
-    count, height, width, _ = pixels.shape
-    size = np.array([width, height])
-    linear = np.eye(2) + random.normal(0, WARP, (count, 2, 2))
-    middle = (size - 1) / 2
-    offset = middle - linear @ middle + random.normal(0, SHIFT, (count, 2)) * size
-    maps = np.concatenate([linear, offset[..., None]], axis=2)
-    for row in np.flatnonzero(random.random(count) < JITTERED):
-        moved = cv2.warpAffine(
-            pixels[row], maps[row], (width, height), borderMode=cv2.BORDER_REPLICATE
-        )
-        pixels[row] = moved.reshape(pixels.shape[1:])

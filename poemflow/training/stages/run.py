@@ -3,14 +3,12 @@
 import time
 
 import numpy as np
-import torch
 from threadpoolctl import threadpool_limits
 
 from poemflow.bundle import Bundle, Draft
 from poemflow.evaluation.evaluate import evaluate
 from poemflow.explainer.explainer import Explainer
 from poemflow.explainer.loading import load_abele
-from poemflow.models.session import available_cores
 from poemflow.schemas.evaluation import Evaluation
 from poemflow.schemas.flows import FlowOptions
 from poemflow.schemas.manifest import Manifest
@@ -21,6 +19,7 @@ from poemflow.training.intake import Intake
 from poemflow.training.material import Material
 from poemflow.training.plan import make_plan
 from poemflow.training.progress import Progress
+from poemflow.training.seeding import seeded_torch
 from poemflow.training.stages.base import fit_base, keep_real_exemplars, measure_drift_reference
 from poemflow.training.stages.fitting import Fitting
 from poemflow.training.stages.flows import fit_flows
@@ -51,9 +50,7 @@ def run_stages(
     for name, content in intake.model.files.items():
         draft.add_file(name, content)
 
-    torch.set_num_threads(min(torch.get_num_threads(), available_cores()))
-    with torch.random.fork_rng(), threadpool_limits(1, user_api="blas"):
-        torch.manual_seed(settings.seed)
+    with seeded_torch(settings.seed), threadpool_limits(1, user_api="blas"):
         manifest = Manifest(
             classes=intake.classes,
             model=intake.model.spec,
