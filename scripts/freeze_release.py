@@ -5,7 +5,6 @@ make stack-up && python -m scripts.freeze_release
 
 import base64
 import json
-import tempfile
 import time
 import uuid
 from importlib.metadata import version
@@ -13,12 +12,13 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
 
 import poemflow
 from poemflow.consumers.monitor.judge import CHECKPOINT_SECONDS
 from poemflow.consumers.pipeline import Pipeline
-from poemflow.demo.classifier import train_classifier
 from poemflow.demo.digits import load_digits
+from poemflow.engine.space import resized
 from poemflow.images.png import png_bytes
 from poemflow.producers.history import read_history
 from poemflow.schemas.connection import Connection
@@ -31,13 +31,12 @@ FOLDER = Path(__file__).parents[1] / "tests" / "releases" / version("poemflow")
 
 
 def fit_bundle() -> None:
-    """With every optional file, and as small as that allows."""
-    known, _ = load_digits()
-    with tempfile.TemporaryDirectory() as scratch:
-        model = Path(scratch) / "digits.onnx"
-        model.write_bytes(train_classifier(known, (step / 150 for step in range(150))))
-        options = {"properties": "photos", "saliency_calls": 8, "base_size": 8, "time_budget": 60}
-        poemflow.fit(model, known.pixels[:1000], FOLDER / "bundle", pixels="0-1", **options)
+    """With every part, on digits of 7×7 to keep it small."""
+    pixels = resized(load_digits()[0].pixels[:1000], (7, 7))
+    labels = load_digits()[0].labels[:1000]
+    model = LogisticRegression(max_iter=500).fit(pixels.reshape(1000, -1) / 255, labels)
+    options = {"properties": "photos", "saliency_calls": 8, "base_size": 8, "time_budget": 60}
+    poemflow.fit(model, pixels, FOLDER / "bundle", pixels="0-1", **options)
 
 
 def run_traffic(connection: Connection) -> list[Record]:

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,9 @@ pytest_plugins = ["tests.stack"]
 
 # torch's threads spin, and would fight with the servers that the tests run.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# A shell starts a background job with Ctrl-C ignored, which the tests' children would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ROOT = Path(__file__).parents[1]
 FITTING_CODE = ("engine", "training", "schemas", "demo", "models", "bundle.py")

@@ -9,8 +9,7 @@ from PIL import Image
 
 from poemflow.engine.arrays import Pixels
 
-# Compressing a 28×28 image takes six times as long as storing it, to save some 400 bytes that
-# Kafka's compression of the whole batch saves too.
+# Compressing a 28×28 image takes six times as long as storing it, to save some 300 bytes.
 _STORED_VALUES = 4096
 _STORED = cv2.IMWRITE_PNG_COMPRESSION, 0, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE
 _COMPRESSED = cv2.IMWRITE_PNG_COMPRESSION, 3, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP
