@@ -42,13 +42,14 @@ def peer_maps(make: Callable, explainer: Explainer, kept: list, batch: int, imag
         kept.extend(make(some, explainer.model.classifier.labels(some)))
 
 
-def against_peers(name: str, names: Sequence[str], scored: int) -> dict[str, tuple[float, float]]:
+def against_peers(
+    name: str, names: Sequence[str], scored: int, timed: int
+) -> dict[str, tuple[float, float]]:
     """Prints the comparison, and returns each method's seconds and saliency score."""
     test = bundles.model_and_data(name)[1].test
     explainer = Explainer.load(bundles.fitted(name))
-    warm_up = min(TUNED_ON, len(test) // 4)
-    explainer.frozen().explain(test[:warm_up])
-    images = test[warm_up:][: 25 * scored]
+    explainer.frozen().explain(test[: min(TUNED_ON, timed // 2)])
+    images = test[min(TUNED_ON, len(test) // 2) :][:timed]
     classifier, frozen, batch = explainer.model.classifier, explainer.frozen(), explainer.batch_size
     is_hit = frozen.base.match(explainer.space.encode(images), classifier.labels(images)).fitted
     files = [png_bytes(image) for image in images]
@@ -92,7 +93,7 @@ def against_peers(name: str, names: Sequence[str], scored: int) -> dict[str, tup
     for method, time in seconds.items():
         print(
             f"{method:<32}{time * 1000:>9.3f}{time / seconds['bare model']:>12.1f}"
-            f"{time / seconds['hit']:>8.2f}{'1/' + format(seconds['SHAP'] / time, '.0f'):>9}"
+            f"{time / seconds['hit']:>8.2f}{'1/' + format(seconds['SHAP'] / time, '.1f'):>9}"
             + (f"{scores[method]:>10.3f}" if method in scores else "")
         )
     by_stage(frozen, hits[: 5 * scored])
@@ -155,6 +156,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["mnist", "fashion"])
     parser.add_argument("--scored", type=int, default=200, help="images that each peer explains")
+    parser.add_argument("--timed", type=int, default=5000, help="images that poemflow explains")
     parser.add_argument("--peers", nargs="+", default=list(PEERS), help="SHAP and any others")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
@@ -162,7 +164,7 @@ def main() -> None:
     results = {}
     with threadpool_limits(1):
         for name in arguments.names:
-            results[name] = against_peers(name, arguments.peers, arguments.scored)
+            results[name] = against_peers(name, arguments.peers, arguments.scored, arguments.timed)
             if name in ("mnist", "fashion"):
                 match_scaling(name)
     if arguments.plot:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from poemflow.bundle import Bundle
 from poemflow.evaluation.weaknesses import weaknesses
 
+FEWEST_TESTED = 20  # images; a slow model may leave time for too few to give a figure
+
 
 def duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.1f} min"
@@ -20,14 +22,14 @@ def closing_summary(bundle: Bundle, seconds: float) -> Iterator[str]:
     )
     figures = evaluation.overall
     yield f"On {figures.images:,} held-out images:"
-    for name, value, form in (
-        ("hit rate", figures.hit_rate, ".1%"),
-        ("rule precision", figures.rule_precision, ".1%"),
-        ("with a counterexemplar", figures.has_counterexemplar, ".1%"),
-        ("reconstruction error (0-255)", figures.reconstruction_rmse, ".1f"),
-        ("saliency score (random: 0)", figures.saliency_score, ".2f"),
+    for name, value, form, tested in (
+        ("hit rate", figures.hit_rate, ".1%", figures.images),
+        ("rule precision", figures.rule_precision, ".1%", figures.explained),
+        ("with a counterexemplar", figures.has_counterexemplar, ".1%", figures.explained),
+        ("reconstruction error (0-255)", figures.reconstruction_rmse, ".1f", figures.images),
+        ("saliency score (random: 0)", figures.saliency_score, ".2f", figures.mapped),
     ):
-        if value is not None:
+        if value is not None and tested >= FEWEST_TESTED:
             yield f"  {name:<30}{value:{form}}"
     if manifest.saliency and manifest.saliency.calls:
         yield f"Each saliency map is refined by {manifest.saliency.calls} calls of the model."
