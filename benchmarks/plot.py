@@ -12,7 +12,7 @@ def plot_quality_against_time(results: dict[str, dict[str, tuple[float, float]]]
         for method, (seconds, score) in methods.items():
             point = seconds * 1000, score
             axes.scatter(*point, color="#c2410c" if method == "poemflow" else "#475569")
-            axes.annotate(method, point, xytext=(6, -3), textcoords="offset points", fontsize=9)
+            axes.annotate(method, point, xytext=(0, 5), textcoords="offset points", ha="center")
         axes.set(xscale="log", title=name, xlabel="CPU time for one image (ms)")
         axes.margins(x=0.2, y=0.15)
         axes.spines[["top", "right"]].set_visible(False)
