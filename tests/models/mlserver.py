@@ -49,6 +49,7 @@ def serving(repository):
         "grpc_port": grpc_port,
         "metrics_endpoint": None,
         "parallel_workers": 0,
+        "debug": False,  # or it logs each request
     }
     (repository / "settings.json").write_text(json.dumps(settings))
     url = f"http://127.0.0.1:{http_port}"
