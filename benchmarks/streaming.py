@@ -4,6 +4,7 @@ python -m benchmarks.streaming [mnist|fashion] [--images 20000] [--only MEASURE.
 """
 
 import argparse
+import gc
 import threading
 import time
 from collections.abc import Iterator
@@ -87,6 +88,7 @@ def full_load(bench: Bench, serve: Serve, broker: KafkaBroker, numbers: range) -
 def measure_cpu(bench: Bench, images: int) -> None:
     """The three take turns, so that a machine's changes of mood hit them alike."""
     explainer, share = poemflow.Explainer.load(bench.bundle), images // ROUNDS
+    gc.freeze()  # as a worker does
     # With as many workers as cores, each has one thread, like the engine here.
     with pinned_to_one_core():
         one = bench.serve("one", "--role", "explain", "--workers", 1)
