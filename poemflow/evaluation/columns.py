@@ -17,8 +17,8 @@ def join(batches: Iterable[Mapping[str, ArrayLike]]) -> Columns:
     return {name: np.concatenate(values) for name, values in pieces.items()}
 
 
-def with_label(columns: Columns, label: int) -> Columns:
-    return {name: values[columns["label"] == label] for name, values in columns.items()}
+def select(columns: Columns, chosen: NDArray[np.bool_]) -> Columns:
+    return {name: values[chosen] for name, values in columns.items()}
 
 
 def mean(values: NDArray[Any], weights: NDArray[Any] | None = None) -> float | None:
@@ -39,4 +39,5 @@ def ratio(above: NDArray[Any], below: NDArray[Any]) -> float | None:
 
 
 def _short(value: Any) -> float:
-    return round(float(value), 4)
+    """One failure among many must not be rounded away."""
+    return min(round(float(value), 4), 0.9999 if value < 1 else np.inf)

@@ -1,12 +1,12 @@
 """Runs the stages of an evaluation, and sums them up overall and for each class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poemflow.engine.arrays import Ints, Pixels
 from poemflow.engine.sampling import classes_in_turn
-from poemflow.evaluation.columns import Columns, with_label
+from poemflow.evaluation.columns import Columns, select
 from poemflow.evaluation.examples import check_examples, example_figures
 from poemflow.evaluation.maps import check_maps, map_figures
 from poemflow.evaluation.opinion import opinion_figures
@@ -46,16 +46,7 @@ def evaluate(
     explains fewer images, and builds no entry for a miss. Under `max_calls` each stage takes as
     many images as its share pays for, but at least one.
     """
-    if not len(pixels):
-        raise PoemflowError("there are no images to evaluate")
-    shape = explainer.model.spec.geometry.shape
-    if pixels.dtype != np.uint8 or pixels.shape[1:] != shape:
-        raise PoemflowError(
-            f"the pixels are {pixels.dtype} {pixels.shape}, but must be uint8 "
-            f"{(len(pixels), *shape)}; `poemflow evaluate` converts other images"
-        )
-    if labels is not None and len(labels) != len(pixels):
-        raise PoemflowError(f"there are {len(pixels):,} images but {len(labels):,} labels")
+    _check(pixels, labels, explainer.model.spec.geometry.shape)
     form = SHORT if short else FULL
     sample = sample_rows(len(pixels), sample_size)
     frozen = explainer.frozen()
@@ -64,9 +55,11 @@ def evaluate(
     run = Run(frozen, pixels[sample], "partial" if short else "build", last_call, progress)
 
     surveyed = survey(run, share=1 / 4)
-    rows = np.arange(len(surveyed["label"]))
     if labels is not None:
-        surveyed["truth"] = np.asarray(labels)[sample[rows]]
+        surveyed["truth"] = np.ravel(labels)[sample[: len(surveyed["label"])]]
+    if not surveyed["answered"].all():
+        run, surveyed = _without_unanswered(run, surveyed)
+    rows = np.arange(len(surveyed["label"]))
     if short and surveyed["hit"].any():
         rows = rows[surveyed["hit"]]
     examples = check_examples(run, surveyed, rows[: form.explained], share=1 / 3)
@@ -83,10 +76,32 @@ def evaluate(
         curve_shares=step_positions(1, form.curve_steps).round(3).tolist(),
         overall=_figures(*stages),
         classes={
-            classes[label]: _figures(*(with_label(stage, label) for stage in stages))
+            classes[label]: _figures(*(select(stage, stage["label"] == label) for stage in stages))
             for label in np.unique(surveyed["label"])
         },
     )
+
+
+def _check(pixels: Pixels, labels: Ints | None, shape: tuple[int, ...]) -> None:
+    if not len(pixels):
+        raise PoemflowError("there are no images to evaluate")
+    if pixels.dtype != np.uint8 or pixels.shape[1:] != shape:
+        raise PoemflowError(
+            f"the pixels are {pixels.dtype} {pixels.shape}, but must be uint8 "
+            f"{(len(pixels), *shape)}; `poemflow evaluate` converts other images"
+        )
+    if labels is not None and np.size(labels) != len(pixels):
+        raise PoemflowError(f"there are {len(pixels):,} images but {np.size(labels):,} labels")
+
+
+def _without_unanswered(run: Run, surveyed: Columns) -> tuple[Run, Columns]:
+    answered = surveyed["answered"]
+    fault = f"the model's scores are not finite for {np.sum(~answered):,} of the images"
+    if not answered.any():
+        raise PoemflowError(f"{fault}, which leaves none to evaluate")
+    if run.progress:
+        run.progress.say(f"Skipping some: {fault}")
+    return replace(run, pixels=run.pixels[answered.nonzero()]), select(surveyed, answered)
 
 
 def _figures(surveyed: Columns, examples: Columns, maps: Columns) -> Figures:

@@ -102,7 +102,7 @@ def _check_counterexemplars(run: Run, pixels: Pixels, explanations: list[Explana
         code = np.array([explanation.latent])
         valid.append(
             sum(
-                classes[label] == counter.label != explanation.prediction.label
+                label == classes.index(counter.label) != explanation.prediction.index
                 and not satisfy(code, counter.conditions)[0]
                 for counter, label in zip(explanation.counterexemplars, read, strict=True)
             )
@@ -119,7 +119,7 @@ def _read_examples(run: Run, groups: list[list[str]]) -> tuple[list[Pixels], lis
     """Return each group's pictures, and the model's labels for them."""
     pictures = [decode_png(png) for group in groups for png in group]
     pixels = np.array(pictures, np.uint8).reshape(-1, *run.pixels.shape[1:])
-    labels = run.explainer.model.classifier.labels(pixels) if pictures else np.empty(0, np.int64)
+    labels = run.explainer.model.classifier.labels(pixels)
     ends = np.cumsum([len(group) for group in groups])[:-1]
     return np.split(pixels, ends), np.split(labels, ends)
 

@@ -55,14 +55,15 @@ def trace_curves(
     fill: ArrayLike,
     steps: int = ALL_STEPS,
 ) -> Curves:
-    _, height, width, _ = pixels.shape
-    counts = step_positions(height * width, steps)[:, None, None, None]
-    blank = np.rint(np.asarray(fill, float)).astype(np.uint8)
+    _, height, width, channels = pixels.shape
+    counts = np.ceil(step_positions(height * width, steps)).astype(np.int32)[:, None, None, None]
+    blank = np.full(pixels.shape[1:], np.rint(np.asarray(fill, float)), np.uint8)
     tie_breaks = np.random.default_rng(0).random(height * width)
     traced = np.empty((len(pixels), 2 * steps), np.float32)
     for row, (image, label, values) in enumerate(zip(pixels, labels, maps, strict=True)):
-        chosen = _ranks(values, height, width, tie_breaks) < counts
-        shown = np.where(np.concatenate([chosen, ~chosen]), image, blank)
+        chosen = _ranks(values, height, width, tie_breaks).repeat(channels, axis=2) < counts
+        # Bytes wrap around, so this is exact; `np.where` takes up to five times as long.
+        shown = blank + np.concatenate([chosen, ~chosen]) * (image - blank)
         traced[row] = classifier.scores(shown)[:, label]
     np.nan_to_num(traced, copy=False)  # a model that has no answer gives its label no score
     return Curves(insertion=traced[:, :steps], deletion=traced[:, steps:])
@@ -73,10 +74,12 @@ def step_positions(whole: int, steps: int) -> NDArray[np.float64]:
     return np.linspace(0, whole, POINTS)[1:-1].reshape(steps, -1).mean(axis=1)
 
 
-def _ranks(values: Floats, height: int, width: int, tie_breaks: NDArray[np.float64]) -> Ints:
+def _ranks(
+    values: Floats, height: int, width: int, tie_breaks: NDArray[np.float64]
+) -> NDArray[np.int32]:
     """Return (height, width, 1): each pixel's place, with 0 for the most important."""
     stretched = cv2.resize(np.asarray(values, np.float64), (width, height))
     smooth = cv2.GaussianBlur(stretched, (0, 0), sigmaX=max(height, width) / 28)
-    ranks = np.empty(height * width, np.int64)
+    ranks = np.empty(height * width, np.int32)
     ranks[np.lexsort((tie_breaks, -smooth.ravel()))] = np.arange(height * width)
     return ranks.reshape(height, width, 1)

@@ -13,9 +13,9 @@ from poemflow.evaluation.run import Run
 
 
 def base_sizes(fitted_count: int) -> list[int]:
-    """100, 250, 500, 1,000 and so on, and last the whole base."""
-    round_sizes = (step * 10**power for power in count(1) for step in (10, 25, 50))
-    return [*takewhile(lambda size: size < fitted_count, round_sizes), fitted_count]
+    """The last five of 1, 2, 5, 10, 25, 50 and so on that are smaller, and then the whole base."""
+    round_sizes = (int(step * 10**power) for power in count() for step in (1, 2.5, 5))
+    return [*takewhile(lambda size: size < fitted_count, round_sizes), fitted_count][-6:]
 
 
 def survey(run: Run, share: float) -> Columns:
@@ -26,11 +26,14 @@ def survey(run: Run, share: float) -> Columns:
     def measure(rows: Ints) -> dict[str, Any]:
         pixels = run.pixels[rows]
         scores = explainer.model.classifier.scores(pixels)
+        answered = np.isfinite(scores).all(axis=1)
+        scores = np.nan_to_num(scores, posinf=0, neginf=0)
         labels = explainer.model.classifier.decide(scores)
         codes = explainer.space.encode(pixels)
         matches = [base.match(codes, labels) for base in bases]
         errors = explainer.space.reconstruct(pixels).astype(np.float32) - pixels
         return {
+            "answered": answered,
             "label": labels,
             "code": codes,
             "hit": matches[-1].fitted,

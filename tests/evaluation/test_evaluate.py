@@ -8,6 +8,7 @@ import pytest
 from benchmarks.data import DATA
 from poemflow import Explainer, PoemflowError
 from poemflow.demo.digits import load_digits
+from poemflow.evaluation.columns import ratio
 from poemflow.evaluation.evaluate import evaluate
 from poemflow.evaluation.survey import base_sizes
 
@@ -135,6 +136,27 @@ def test_false_examples_are_caught(bundle_path, digits, monkeypatch):
     assert (figures.exemplars_valid, figures.counterexemplars_valid) == (0, 0)
 
 
+def test_an_image_that_the_model_cannot_score_is_left_out(explainer, digits):
+    working = explainer.model.classifier
+
+    def scores(pixels):
+        return np.where(pixels.any(axis=(1, 2, 3))[:, None], working.scores(pixels), np.nan)
+
+    model = replace(explainer.model, classifier=replace(working, scores=scores))
+    picky = Explainer(explainer.bundle, model, explainer.settings, 1, "cpu")
+    pixels = np.concatenate([0 * digits[:2], digits[:3]])
+    labels = working.labels(pixels)[:, None]  # a column, as many data sets store them
+
+    figures = evaluate(picky, pixels, labels, short=True).overall
+    assert (figures.images, figures.accuracy, figures.exemplars_valid) == (3, 1, 1)
+    with pytest.raises(PoemflowError, match="not finite for 2 of the images"):
+        evaluate(picky, pixels[:2])
+
+
+def test_one_failure_among_many_is_not_rounded_away():
+    assert ratio(np.array([99_999]), np.array([100_000])) == 0.9999
+
+
 def test_no_images_or_too_few_labels_are_refused(explainer, digits):
     with pytest.raises(PoemflowError, match="no images"):
         evaluate(explainer, digits[:0])
@@ -143,7 +165,8 @@ def test_no_images_or_too_few_labels_are_refused(explainer, digits):
 
 
 def test_base_sizes_are_round_and_end_in_the_whole():
-    assert base_sizes(2500) == [100, 250, 500, 1000, 2500]
+    assert base_sizes(2500) == [50, 100, 250, 500, 1000, 2500]
+    assert base_sizes(8) == [1, 2, 5, 8]
     assert base_sizes(0) == [0]
 
 
