@@ -1,5 +1,6 @@
 """Reads explanations back from a file of JSON Lines, of any size."""
 
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -7,7 +8,6 @@ import rich.progress
 from pydantic import ValidationError
 from rich.console import Console
 
-from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Explanation
 from poemflow.schemas.strictness import describe
 
@@ -36,7 +36,7 @@ def read_explanations(file: Path, ids: Collection[str], console: Console) -> Ite
             console.print(f"No explanation has the id {name!r}.")
 
 
-def _parse(line: str) -> Explanation | str:
+def _parse(line: bytes) -> Explanation | str:
     """Return the explanation, or what is wrong with the line."""
     try:
         explanation = Explanation.model_validate_json(line)
@@ -47,10 +47,9 @@ def _parse(line: str) -> Explanation | str:
     return explanation
 
 
-def _lines(file: Path, console: Console) -> Iterator[str]:
+def _lines(file: Path, console: Console) -> Iterator[bytes]:
+    """As bytes, so that a line cut within a character does not end the reading."""
     bar = rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal)
-    try:
-        with bar, bar.open(file, "r", encoding="utf-8-sig", description="Reading") as lines:
-            yield from lines
-    except UnicodeDecodeError:
-        raise PoemflowError(f"{file} is not UTF-8 text; unpack it, or save it as UTF-8") from None
+    with bar, bar.open(file, "rb", description="Reading") as lines:
+        for line in lines:
+            yield line.removeprefix(BOM_UTF8)

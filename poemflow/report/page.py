@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from markupsafe import Markup
+
 from poemflow.report.templating import check_destination, save_page
 from poemflow.report.view import render_explanation
+from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Explanation
 
 # Past these a browser is slow to open the page.
@@ -22,7 +25,14 @@ def write_report(
     for explanation in explanations:
         total += 1
         if len(cards) < MAX_CARDS and characters < MAX_CHARACTERS:
-            cards.append(render_explanation(explanation))
+            cards.append(_card(explanation))
             characters += len(cards[-1])
     save_page("explanations.html", path, title=title, cards=cards, total=total)
     return len(cards), total
+
+
+def _card(explanation: Explanation) -> Markup:
+    try:
+        return render_explanation(explanation)
+    except PoemflowError as error:
+        return Markup('<p class="lead">Left out: {}.</p>').format(error)

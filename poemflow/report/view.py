@@ -5,17 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from jinja2 import UndefinedError
 from markupsafe import Markup
+from PIL.Image import DecompressionBombError
 
 from poemflow.engine.flows.pictures import property_pictures
 from poemflow.images.png import decode_png, encode_png
 from poemflow.report.overlay import backdrop_of, change_between, map_values, overlay_of
-from poemflow.report.templating import render, save_page
+from poemflow.report.templating import percent, render, save_page
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Explanation
 
 # Up to this size an image's pixels are drawn as squares, since smoothing would invent detail.
 COARSE_SIDE = 64
+# From pictures that do not decode or fit together, and from a rule on a number that the code lacks.
+_DAMAGE = (OSError, ValueError, SyntaxError, DecompressionBombError, UndefinedError)
 
 
 @dataclass(frozen=True)
@@ -47,11 +51,10 @@ def stylesheet() -> Markup:
 
 def render_explanation(explanation: Explanation) -> Markup:
     try:
-        pictures = _pictures(explanation)
-    except (OSError, ValueError) as error:
-        raise PoemflowError(f"explanation {explanation.id!r} has a damaged picture") from error
-    provenance = _provenance(explanation)
-    return Markup(render("explanation.html", e=explanation, provenance=provenance, **pictures))
+        parts = {"provenance": _provenance(explanation), **_pictures(explanation)}
+        return Markup(render("explanation.html", e=explanation, **parts))
+    except _DAMAGE as error:
+        raise PoemflowError(f"explanation {explanation.id!r} is damaged") from error
 
 
 def _pictures(explanation: Explanation) -> dict[str, Any]:
@@ -99,5 +102,5 @@ def _provenance(explanation: Explanation) -> dict[str, Any]:
         "Model": explanation.model,
         "Match": matched,
         "Entry": match.entry,
-        "Novelty": novelty is not None and f"above {novelty:.0%} of reference images",
+        "Novelty": novelty is not None and f"above {percent(novelty)} of reference images",
     }

@@ -20,7 +20,7 @@ def shown(tmp_path):
     """The ids on the page that `show` makes of a file's content."""
 
     def shown(text, encoding="utf-8", **options):
-        (tmp_path / "saved.jsonl").write_bytes(text.encode(encoding))
+        (tmp_path / "saved.jsonl").write_bytes(text.encode(encoding, "surrogateescape"))
         show(tmp_path / "saved.jsonl", tmp_path / "page.html", **options)
         return re.findall(r"Image <bdi>(.)</bdi>", (tmp_path / "page.html").read_text())
 
@@ -49,12 +49,17 @@ def test_a_bad_line_is_named_and_costs_only_itself(shown, lines, capsys):
     assert "saved.jsonl:4 is left out: Invalid JSON" in said
 
 
+def test_a_file_that_was_cut_within_a_character_keeps_its_other_lines(shown, lines):
+    half = "é".encode()[:1].decode(errors="surrogateescape")
+    assert shown(f"{lines[0]}\n{lines[1].partition('é')[0]}{half}") == ["a"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"ids": ["z"]}, "holds no explanation with the id 'z'"),
         ({"skip": 4}, "holds no explanation after the first 4"),
-        ({"encoding": "utf-16"}, "is not UTF-8 text"),
+        ({"encoding": "utf-16"}, "holds no explanation; .* as UTF-8"),
     ],
 )
 def test_nothing_to_show_is_an_error_and_writes_no_page(shown, lines, tmp_path, options, message):

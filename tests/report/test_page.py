@@ -21,3 +21,12 @@ def test_a_folder_is_refused_before_anything_is_explained(explanation, tmp_path)
     with pytest.raises(PoemflowError, match="is a folder"):
         page.write_report(explanations, tmp_path)
     assert list(explanations) == [explanation]
+
+
+def test_a_damaged_explanation_is_named_in_its_place(explanation, tmp_path):
+    damaged = explanation.model_copy(update={"id": "<b>", "latent": []})
+
+    page.write_report([damaged, explanation], tmp_path / "page.html")
+    html = (tmp_path / "page.html").read_text()
+    assert "Left out: explanation &#39;&lt;b&gt;&#39; is damaged." in html
+    assert html.count("<article") == 1

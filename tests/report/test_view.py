@@ -132,7 +132,7 @@ def test_an_explanation_that_shed_its_image_still_shows_the_rest(explanation):
 
 def test_a_damaged_picture_names_its_explanation(explanation):
     damaged = changed(explanation, id="a7", saliency={"image": "AAAA", "scale": 1})
-    with pytest.raises(poemflow.PoemflowError, match="'a7' has a damaged picture"):
+    with pytest.raises(poemflow.PoemflowError, match="'a7' is damaged"):
         poemflow.show(damaged)._repr_html_()
 
 

@@ -37,5 +37,5 @@ def show(
 def _nothing_to_show(file: Path, ids: list[str] | None, skip: int) -> str:
     which = f" with the id {' or '.join(map(repr, ids))}" if ids else ""
     where = f" after the first {skip:,}" if skip else ""
-    hint = "" if ids or skip else "; each line must be one whole explanation in JSON"
+    hint = "" if ids or skip else "; each line must be one whole explanation in JSON, as UTF-8"
     return f"{file} holds no explanation{which}{where}{hint}"
