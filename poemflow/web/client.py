@@ -22,7 +22,8 @@ def ask(
     try:
         request = urllib.request.Request(address + path, method=method)
         if token:
-            request.add_unredirected_header("Authorization", f"Bearer {token}")
+            as_sent = token.strip().encode().decode("latin-1")  # urllib would not write UTF-8
+            request.add_unredirected_header("Authorization", f"Bearer {as_sent}")
         with direct.open(request, timeout=40) as response:
             return TypeAdapter(answer).validate_json(response.read())
     except HTTPError as error:

@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -16,10 +17,13 @@ PROTECTIONS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+CHALLENGE = {"WWW-Authenticate": 'Basic realm="poemflow", charset="UTF-8"'}
 
 
-def refusal(status: int, code: str, reason: str) -> Response:
-    return JSONResponse({"error": code, "reason": reason}, status)
+def refusal(
+    status: int, code: str, reason: str, headers: Mapping[str, str] | None = None
+) -> Response:
+    return JSONResponse({"error": code, "reason": reason}, status, headers)
 
 
 class Guard:
@@ -43,11 +47,8 @@ class Guard:
         if scope["path"] in OPEN_PATHS:
             return None
         if self._token and not hmac.compare_digest(_offered(headers), self._token.encode()):
-            response = refusal(
-                401, "unauthorized", "give the token, as a bearer token or a password"
-            )
-            response.headers["WWW-Authenticate"] = 'Basic realm="poemflow", charset="UTF-8"'
-            return response
+            reason = "give the token, as a bearer token or a password"
+            return refusal(401, "unauthorized", reason, CHALLENGE)
         if not self._token and not _names_loopback(headers.get("host", "")):
             return refusal(403, "forbidden", "without a token, the host must be localhost")
         if scope["method"] != "GET" and _crosses_sites(headers):

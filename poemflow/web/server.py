@@ -9,7 +9,9 @@ from urllib.parse import urlsplit
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from poemflow.consumers.pipeline import Pipeline
@@ -20,10 +22,13 @@ from poemflow.web.feed import Feed
 from poemflow.web.guard import Guard, refusal
 from poemflow.web.live import Live
 
+_FAILURES = (PoemflowError, TimeoutError, ClientDisconnect, HTTPException, RequestValidationError)
+
 
 @contextmanager
 def serving(pipeline: Pipeline, listen: str, token: str | None = None) -> Iterator[str]:
     """Yield the server's URL. `listen` is HOST:PORT, and port 0 takes a free one."""
+    token = token and token.strip()  # a secret from a file ends in a newline, which no header can
     with (
         _bind(listen, token) as listener,
         closing(Live(pipeline.broker)) as live,
@@ -33,7 +38,7 @@ def serving(pipeline: Pipeline, listen: str, token: str | None = None) -> Iterat
         app.include_router(api(pipeline, live))
         app.include_router(dashboard(live, feed, pipeline.bundle.manifest.classes))
         app.mount("/static", StaticFiles(directory=STATIC))
-        for kind in (PoemflowError, TimeoutError, ClientDisconnect):
+        for kind in _FAILURES:
             app.add_exception_handler(kind, _explain_failure)
         config = uvicorn.Config(
             Guard(app, token),
@@ -75,6 +80,11 @@ def _bind(listen: str, token: str | None) -> socket.socket:
 def _explain_failure(_: Request, error: Exception) -> Response:
     if isinstance(error, BadInput):
         return refusal(413 if error.code.endswith("too_large") else 422, error.code, error.reason)
+    if isinstance(error, RequestValidationError):
+        problem = error.errors()[0]
+        return refusal(422, "bad_request", f"{problem['loc'][-1]}: {problem['msg']}")
+    if isinstance(error, HTTPException):  # an unknown path, or the wrong method for it
+        return refusal(error.status_code, "bad_request", error.detail, error.headers)
     if isinstance(error, TimeoutError):
         return refusal(504, "timeout", str(error) or "no worker has answered in time")
     return refusal(503, "unavailable", str(error))

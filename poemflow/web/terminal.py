@@ -31,7 +31,7 @@ def status_text(status: Status) -> str:
         ("Backlog", ", ".join(backlog)),
         ("Workers", _split(Counter(worker.role for worker in status.workers))),
         ("Sources", f"{len(drift.sources)}, {baselines} with their own baseline"),
-        ("Drift", f"{len(drift.current) or 'no'} alarms on, {drift.alarms:,} ever started"),
+        ("Drift", f"alarms on: {len(drift.current)}, ever started: {drift.alarms:,}"),
         *(("Alarm", event.message) for event in drift.current),
         *(("Trouble", trouble) for trouble in status.troubles),
     ]

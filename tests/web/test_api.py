@@ -67,9 +67,17 @@ def test_a_pipeline_that_does_not_answer_is_not_the_images_fault(http, pipeline,
     assert http.post("/v1/images", content=b"image").status_code == code
 
 
+def test_a_mistaken_request_fails_in_the_same_form_as_an_image(http):
+    wrong_method, wrong_value = http.get("/v1/images"), http.post("/v1/baseline?reset=perhaps")
+    assert (wrong_method.status_code, wrong_method.headers["allow"]) == (405, "POST")
+    assert wrong_method.json() == {"error": "bad_request", "reason": "Method Not Allowed"}
+    assert wrong_value.json()["reason"].startswith("reset: ")
+
+
 def test_status_names_a_wrong_token_and_a_missing_server(pipeline):
-    with serving(pipeline, "127.0.0.1:0", "sesame") as url:
-        assert "No monitor" in command("status", "--url", url, "--token", "sesame")
+    from_a_file = "sésame €\n"
+    with serving(pipeline, "127.0.0.1:0", from_a_file) as url:
+        assert "No monitor" in command("status", "--url", url, "--token", from_a_file)
         with pytest.raises(PoemflowError, match="POEMFLOW_TOKEN"):
             command("status", "--url", url)
     with pytest.raises(PoemflowError, match="is `poemflow serve` running"):

@@ -33,7 +33,7 @@ def test_with_a_token_only_the_health_checks_are_open(pipeline):
         assert set(map(status, wrong)) == {401}
 
 
-@pytest.mark.parametrize("token", [None, ""])
+@pytest.mark.parametrize("token", [None, "", "\n"])
 def test_beyond_loopback_it_will_not_start_without_a_token(pipeline, token):
     with (
         pytest.raises(PoemflowError, match="POEMFLOW_TOKEN"),

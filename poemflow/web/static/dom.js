@@ -40,6 +40,7 @@ export async function request(path, body) {
   // The origin and path alone, as fetch refuses an address that holds a password.
   const address = new URL(path, location.origin + location.pathname);
   const response = await fetch(address, body === undefined ? {} : { method: "POST", body });
-  if (!response.ok) throw new Error((await response.json()).reason);
-  return response;
+  if (response.ok) return response;
+  const failure = await response.json().catch(() => ({})); // a proxy's is not JSON
+  throw new Error(failure.reason ?? `the server answered ${response.status}`);
 }
