@@ -8,6 +8,7 @@ import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
+from zipfile import BadZipFile
 
 import numpy as np
 from pydantic import ValidationError
@@ -54,8 +55,11 @@ def state_record(key: str, content: Summary | Alarm | Arrays | None) -> Record:
 
 
 def read_checkpoint(value: bytes) -> Arrays:
-    arrays = dict(np.load(io.BytesIO(value), allow_pickle=False))
-    if arrays["version"] != CHECKPOINT_VERSION:
+    try:
+        arrays = dict(np.load(io.BytesIO(value), allow_pickle=False))
+    except (ValueError, BadZipFile):
+        raise _unreadable() from None
+    if arrays.get("version") != CHECKPOINT_VERSION:
         raise _unreadable()
     return arrays
 
@@ -70,7 +74,8 @@ class State:
     def apply(self, records: Iterable[Record]) -> dict[str, bytes | None]:
         """Take in these records, and hand back the checkpoints among them."""
         checkpoints = {}
-        for key, value in {(r.key or b"").decode(): r.value for r in records}.items():
+        latest = {(record.key or b"").decode(errors="replace"): record.value for record in records}
+        for key, value in latest.items():
             if key == SUMMARY_KEY and value:
                 self.summary = _parse(Summary, value)
             elif key.startswith("alarm/"):

@@ -176,7 +176,11 @@ def test_an_idle_monitor_writes_nothing(bench):
     assert bench.commit() == []
 
 
-def test_a_newer_state_is_refused_rather_than_overwritten(bench):
-    bench.broker.send([Record("state", b'{"version": 2}', b"summary")])
-    with pytest.raises(PoemflowError, match="newer poemflow"):
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [(b"summary", b'{"version": 2}'), (b"watch/b1", b"PK\3\4 cut"), (b"watch/b1/cam", b"junk")],
+)
+def test_a_newer_or_damaged_state_is_refused_rather_than_overwritten(bench, key, value):
+    bench.broker.send([Record("state", b"not ours", b"\xff"), Record("state", value, key)])
+    with pytest.raises(PoemflowError, match="newer poemflow, or is damaged"):
         bench.restart()
