@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks import data, models
 from benchmarks.timing import race
 from poemflow.engine.flows.knowledge import KnowledgeBase
-from poemflow.engine.flows.voting import softmax
+from poemflow.engine.softmax import softmax
 from poemflow.explainer.properties import SecondOpinion
 from poemflow.models.session import open_network
 from poemflow.schemas.flows import FlowClassifier, FlowOptions, Measure, VoteKind

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from poemflow.engine.arrays import Floats, Ints, Pixels
+from poemflow.engine.softmax import softmax
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.model import InputSpec, OutputKind
 
@@ -59,11 +60,7 @@ def to_probabilities(outputs: Floats, kind: OutputKind) -> Floats:
     if outputs.shape[1] == 1:
         first = np.zeros_like(outputs) if kind == "logits" else 1 - outputs
         outputs = np.concatenate([first, outputs], axis=1)
-    if kind == "probabilities":
-        return outputs
-    with np.errstate(invalid="ignore"):  # an infinite logit gives NaN, which callers look for
-        powers = np.exp(outputs - outputs.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
+    return outputs if kind == "probabilities" else softmax(outputs)
 
 
 def decide(scores: Floats, thresholds: dict[int, float]) -> Ints:

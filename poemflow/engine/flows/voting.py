@@ -1,10 +1,12 @@
 """From each flow's probabilities to a confidence in each class."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from poemflow.engine.arrays import Bools, Floats, Ints
+from poemflow.engine.softmax import softmax
 from poemflow.schemas.flows import VoteKind
 
 DOUBT = 1e-5  # the least probability that a flow or the model can give: nobody has a veto
@@ -28,11 +30,6 @@ def _shares(weights: Floats) -> Floats:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def softmax(logits: Floats) -> Floats:
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
-
-
 @dataclass(frozen=True)
 class Committee:
     """The flows and, in each array's last row, the model."""
@@ -43,10 +40,17 @@ class Committee:
     class_shares: Floats  # (classes,) flows train on balanced classes; pooling counts these once
     sharpness: float = 1
 
+    @cached_property
+    def _flow_trust(self) -> Floats:
+        return _shares(self.effectiveness[None, :-1].mean(axis=2))[0]
+
+    @cached_property
+    def _model_trust(self) -> float:
+        return float(self.effectiveness[-1].mean())
+
     def evidence(self, probabilities: Floats) -> Floats:
         """(images, classes): the mean of the flows' log-probabilities, by their effectiveness."""
-        trust = _shares(self.effectiveness[None, :-1].mean(axis=2))[0]
-        return trust @ np.log(probabilities + DOUBT)
+        return self._flow_trust @ np.log(probabilities + DOUBT)
 
     def tally(
         self, probabilities: Floats, model_scores: Floats, model_labels: Ints, abstain: Bools
@@ -62,9 +66,9 @@ class Committee:
         if self.kind == "pooled":
             evidence = self.sharpness * self.evidence(probabilities) * ~abstain[:, None]
             alone = softmax(evidence + np.log(self.class_shares))
-            joint = softmax(
-                FRESH * evidence + self.effectiveness[-1].mean() * np.log(model_scores + DOUBT)
-            )
+            # Weights that sum to less than 1 would make two who agree less sure than either.
+            fresh = max(FRESH, 1 - self._model_trust)
+            joint = softmax(fresh * evidence + self._model_trust * np.log(model_scores + DOUBT))
         else:
             alone, joint = _shares(cast[:, :-1].sum(axis=1)), _shares(cast.sum(axis=1))
         # Pooling can favour a class that nobody put first; then all who lean to it count.

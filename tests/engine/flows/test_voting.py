@@ -69,3 +69,8 @@ def test_flows_that_abstain_leave_the_ranking_to_the_model(kind):
     assert result.without_model[0] == pytest.approx([0.5, 0.5])
     assert result.with_model.argmax() == 1
     assert result.explainability[0, 1] == 0
+
+
+def test_a_weak_model_that_agrees_does_not_lower_the_pooled_confidence():
+    result = tally("pooled", 0.2, [[0.7, 0.2, 0.1]], model=[0.7, 0.2, 0.1])
+    assert result.with_model[0] == pytest.approx([0.7, 0.2, 0.1], abs=1e-4)
