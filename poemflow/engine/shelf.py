@@ -34,12 +34,15 @@ class Shelf:
         return len(self._rows)
 
     def add(self, entries: Sequence[Entry]) -> None:
-        self._rows.update((entry.id, row) for row, entry in enumerate(entries, len(self.entries)))
+        start = len(self.entries)
+        self._rows.update((entry.id, row) for row, entry in enumerate(entries, start))
         self.entries += entries
-        self._merits = np.append(self._merits, [entry.merit for entry in entries])
-        new = np.array([(e.code, e.rule.low, e.rule.high, e.box.low, e.box.high) for e in entries])
-        self._by_entry = np.concatenate([self._by_entry, new])
-        self._by_dimension = np.asfortranarray(self._by_entry)
+        if (stop := len(self.entries)) > len(self._merits):
+            self._make_room(max(stop, 2 * start))
+        self._merits[start:stop] = [entry.merit for entry in entries]
+        self._by_entry[start:stop] = self._by_dimension[start:stop] = np.array(
+            [(e.code, e.rule.low, e.rule.high, e.box.low, e.box.high) for e in entries]
+        )
         if len(self.entries) >= self._index_from:
             self._extend_index()
 
@@ -60,20 +63,29 @@ class Shelf:
         return rows
 
     def in_a_box(self, code: Floats) -> bool:
-        return bool(Boxes(self._by_dimension[:, 3], self._by_dimension[:, 4]).contain(code).any())
+        boxes = Boxes(*self._by_dimension[: len(self.entries), 3:].swapaxes(0, 1))
+        return bool(boxes.contain(code).any())
+
+    def _make_room(self, count: int) -> None:
+        spare = count - len(self._merits)
+        self._merits = np.pad(self._merits, (0, spare))
+        self._by_entry = np.pad(self._by_entry, [(0, spare), (0, 0), (0, 0)])
+        self._by_dimension = np.array(self._by_entry, order="F")
 
     def _scan(self, codes: Floats, start: int, stop: int) -> Ints:
-        centres, low, high = self._by_dimension[start:stop, :3].swapaxes(0, 1)
+        page = slice(start, min(stop, len(self.entries)))
+        centres, low, high = self._by_dimension[page, :3].swapaxes(0, 1)
         found = np.full(len(codes), NONE)
         step, few = max(1, SCAN_CELLS // centres.size), min(NEAREST_FEW, len(centres))
         for first in range(0, len(codes), step):
             some = codes[first : first + step]
             holds = Boxes(low, high).contain(some[:, None])
             if holds.any():
-                distances = np.square(centres).sum(axis=1) - 2 * (some @ centres.T)
+                distances = np.vecdot(centres, centres) - 2 * (some @ centres.T)
                 distances[~holds] = np.inf
-                rows = np.sort(np.argpartition(distances, few - 1, axis=1)[:, :few], axis=1)
-                eligible = np.take_along_axis(holds, rows, axis=1)
+                rows = distances.argpartition(few - 1, axis=1)[:, :few]
+                rows.sort(axis=1)
+                eligible = holds[np.arange(len(some))[:, None], rows]
                 found[first : first + step] = self._most_precise(start + rows, eligible)
         return found
 
