@@ -66,13 +66,16 @@ class Base:
     def match(self, codes: Floats, labels: Ints) -> Matches:
         """An entry fits if it has the label, and the code lies in its box and on its branch."""
         entries: list[Entry | None] = [None] * len(codes)
-        pending = np.ones(len(codes), bool)
-        self._search(self._fitted_shelves, codes, labels, pending, entries)
-        fitted = ~pending
-        self._search(self._learned_shelves, codes, labels, pending, entries)
         reasons: list[str | None] = [None] * len(codes)
-        for row in np.flatnonzero(pending):
-            reasons[row] = self._failed_condition(codes[row], int(labels[row]))
+        fitted = np.ones(len(codes), bool)
+        by_label = defaultdict(list)
+        for row, label in enumerate(labels.tolist()):
+            by_label[label].append(row)
+        for label, rows in by_label.items():
+            if rows := _search(self._fitted_shelves.get(label), codes, rows, entries):
+                fitted[rows] = False
+                for row in _search(self._learned_shelves.get(label), codes, rows, entries):
+                    reasons[row] = self._failed_condition(codes[row], label)
         return Matches(entries, fitted, reasons)
 
     def _shelve(self, entries: Iterable[Entry], shelves: dict[int, Shelf]) -> None:
@@ -82,24 +85,21 @@ class Base:
         for label, group in by_label.items():
             shelves.setdefault(label, Shelf(self._dims, self._index_from)).add(group)
 
-    @staticmethod
-    def _search(
-        shelves: dict[int, Shelf],
-        codes: Floats,
-        labels: Ints,
-        pending: Bools,
-        entries: list[Entry | None],
-    ) -> None:
-        """Fill in `entries` and clear `pending` where a shelf has a fit."""
-        for label in shelves.keys() & set(labels[pending].tolist()):
-            rows, shelf = np.flatnonzero(pending & (labels == label)), shelves[label]
-            for row, found in zip(rows.tolist(), shelf.best(codes[rows]).tolist(), strict=True):
-                if found != NONE:
-                    entries[row], pending[row] = shelf.entries[found], False
-
     def _failed_condition(self, code: Floats, label: int) -> str:
         tiers = self._fitted_shelves, self._learned_shelves
         shelves = [tier[label] for tier in tiers if label in tier]
         if not shelves:
             return "label"
         return "branch" if any(shelf.in_a_box(code) for shelf in shelves) else "box"
+
+
+def _search(
+    shelf: Shelf | None, codes: Floats, rows: list[int], entries: list[Entry | None]
+) -> list[int]:
+    """Fill in `entries` where the shelf has a fit. Returns the other rows."""
+    if shelf is None:
+        return rows
+    for row, found in zip(rows, shelf.best(codes.take(rows, axis=0)).tolist(), strict=True):
+        if found != NONE:
+            entries[row] = shelf.entries[found]
+    return [row for row in rows if entries[row] is None]

@@ -12,7 +12,7 @@ DECIMALS = 3
 
 def as_published(values: Floats) -> Floats:
     """Round codes and bounds as they are printed, so that a reader compares them as we do."""
-    return np.round(values, DECIMALS).astype(np.float32, copy=False)
+    return values.round(DECIMALS).astype(np.float32, copy=False)
 
 
 @dataclass(frozen=True)

@@ -5,23 +5,21 @@ the steps also head for a real image of the other label, are tried coarse to fin
 images' tries share each call.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from poemflow.engine.abele import Abele
-from poemflow.engine.arrays import Bools, Floats, Ints, Pixels
+from poemflow.engine.arrays import Floats, Ints, Pixels
 from poemflow.engine.boxes import Boxes
 from poemflow.engine.classifier import NO_LABEL
 from poemflow.engine.entry import Entry
 from poemflow.engine.routes import Routes, plan_routes, step_past
+from poemflow.engine.search import Find, Round, Search
 from poemflow.schemas.settings import ExplainSettings
 
-FIRST_TRIES = (0.3, 0.6)  # shares of the way, on the nearest counter-rules
-LATER_TRIES = (0.6, 1.0)  # on every counter-rule, for images that still have none
-HALVINGS = 2
 PROTOTYPE_TRIES, PROTOTYPES = 48, 8
 
 
@@ -37,15 +35,13 @@ class _Images:
     pixels: Pixels
     codes: Floats
     decodings: Floats
-    labels: Ints
-
-    def __getitem__(self, rows: Ints) -> "_Images":
-        return _Images(**{name: column[rows] for name, column in vars(self).items()})
+    entries: Sequence[Entry]
 
 
 class CounterexemplarFinder:
     def __init__(self, abele: Abele, settings: ExplainSettings) -> None:
         self._abele, self._settings = abele, settings
+        self._last_step = settings.max_steps - 1
         self._prototypes = cache(self._find_prototypes)
 
     def find(
@@ -53,20 +49,15 @@ class CounterexemplarFinder:
     ) -> list[list[Counterexemplar]]:
         """For each image, counterexemplars of different labels, closest first."""
         settings = self._settings
-        images = _Images(pixels, codes, decodings, np.array([entry.label for entry in entries]))
         routes = plan_routes(codes, entries, self._abele.plausibility.landmarks, settings)
-        search = _Search(images, routes, self._abele, settings.max_steps, fades=False)
-        nearest = np.arange(routes.open.shape[1]) < settings.counterexemplar_count
-        for share in FIRST_TRIES:
-            search.attempt(nearest & ~search.found, share)
-        for share in LATER_TRIES:
-            search.attempt(routes.open & ~search.found.any(axis=1, keepdims=True), share)
-        search.close_in(HALVINGS)
-        results = search.results(settings.counterexemplar_count)
-
-        rows = np.flatnonzero(~search.found.any(axis=1) & routes.open[:, 0])
-        if len(rows) and settings.towards_reference:
-            for row, found in zip(rows, self._fading(images[rows], routes[rows, :1]), strict=True):
+        plan = partial(Search.widening, wanted=settings.counterexemplar_count)
+        results = self._search(_Images(pixels, codes, decodings, entries), routes, plan)
+        rows = [
+            row for row, own in enumerate(results) if not own and len(entries[row].counter_labels)
+        ]
+        if rows and settings.towards_reference:
+            rest = _Images(pixels[rows], codes[rows], decodings[rows], [entries[r] for r in rows])
+            for row, found in zip(rows, self._fading(rest, routes[rows, :1]), strict=True):
                 results[row] = found
         return results
 
@@ -80,11 +71,7 @@ class CounterexemplarFinder:
             prototypes = self._prototypes(label)
             ends.append(prototypes[np.square(prototypes - code).sum(axis=1).argmin()])
         end = step_past(np.array(ends)[:, None], routes.failed, self._settings.epsilon)
-        steps = self._settings.max_steps
-        search = _Search(images, replace(routes, end=end), self._abele, steps, fades=True)
-        search.attempt(routes.open, 1.0)
-        search.close_in(HALVINGS + 1)
-        return search.results(1)
+        return self._search(images, replace(routes, end=end), Search.from_the_end, fades=True)
 
     def _find_prototypes(self, label: int) -> Floats:
         """The reference codes of a label whose bare decodings the model is surest of."""
@@ -94,63 +81,47 @@ class CounterexemplarFinder:
         surest = np.argsort(-scores[:, label], kind="stable")
         return codes[surest[: np.clip(confirmed // 2, 1, PROTOTYPES)]]
 
-
-class _Search:
-    """What is known of each route: a step that changes the label, and an earlier one that fails."""
-
-    def __init__(self, images: _Images, routes: Routes, abele: Abele, steps: int, fades: bool):
-        self._images, self._routes, self._abele = images, routes, abele
-        self._last_step, self._fades = steps - 1, fades
-        self._best: dict[tuple[int, int], tuple[Pixels, int]] = {}
-        self._distances = np.full(routes.open.shape, np.inf, np.float32)
-        self._found_at = np.zeros(routes.open.shape, np.int64)
-        self._failed_at = np.full(routes.open.shape, -1)
-        self.found = np.zeros(routes.open.shape, bool)
-
-    def attempt(self, chosen: Bools, share: float) -> None:
-        self._try(chosen, np.full(self.found.shape, round(share * self._last_step)))
-
-    def close_in(self, halvings: int) -> None:
-        """Bring each image's closest counterexemplar closer still."""
-        for _ in range(halvings):
-            closest = self._distances == self._distances.min(axis=1, keepdims=True)
-            self._try(self.found & closest, (self._failed_at + self._found_at) // 2)
-
-    def _try(self, chosen: Bools, steps: Ints) -> None:
-        """Try the chosen routes at the given steps, in one call of the model."""
-        images, rules = np.nonzero(chosen & self._routes.open & (steps > self._failed_at))
-        if not len(images):
-            return
-        earlier = self._failed_at.copy()
-        self._failed_at[images, rules] = steps[images, rules]
-        shares = (steps[images, rules] / self._last_step).astype(np.float32)
-        codes = self._routes.at((images, rules), shares)
-        plausible = self._abele.plausibility.accepts(codes, self._images.codes[images])
-        images, rules = images[plausible], rules[plausible]
-
-        originals, detail = self._images[images], 1 - shares[plausible] if self._fades else None
-        edit = self._abele.space.edit
-        edits = edit(originals.pixels, originals.decodings, codes[plausible], detail)
-        labels = self._abele.classifier.labels(edits)
-        changed = (labels != originals.labels) & (labels != NO_LABEL)
-        where, edits = (images[changed], rules[changed]), edits[changed]
-        change = np.subtract(edits, originals.pixels[changed], dtype=np.float32)
-        change = change.reshape(-1, self._images.pixels[0].size)
-        self._distances[where] = np.vecdot(change, change)
-        self.found[where] = True
-        self._found_at[where], self._failed_at[where] = steps[where], earlier[where]
-        for image, rule, pixels, label in zip(*where, edits, labels[changed].tolist(), strict=True):
-            self._best[int(image), int(rule)] = pixels, label
-
-    def results(self, most: int) -> list[list[Counterexemplar]]:
+    def _search(
+        self,
+        images: _Images,
+        routes: Routes,
+        plan: Callable[[Search], Iterator[Round]],
+        fades: bool = False,
+    ) -> list[list[Counterexemplar]]:
+        searches = [Search(len(entry.counter_labels), self._last_step) for entry in images.entries]
+        plans = [filter(None, plan(search)) for search in searches]
+        while tries := [(row, *one) for row, own in enumerate(plans) for one in next(own, ())]:
+            finds = self._try(images, routes, np.array(tries), fades)
+            for place, (row, route, step) in enumerate(tries):
+                searches[row].record(route, step, finds.get(place))
         results = []
-        orders = self._distances.argsort(axis=1, kind="stable").tolist()
-        for image, (order, count) in enumerate(zip(orders, self.found.sum(axis=1), strict=True)):
-            by_label: dict[int, Counterexemplar] = {}
-            for rule in order[:count]:
-                pixels, label = self._best[image, rule]
-                if label not in by_label and len(by_label) < most:
-                    failed = self._routes.failed[image, rule]
-                    by_label[label] = Counterexemplar(pixels, label, failed)
-            results.append(list(by_label.values()))
+        for row, search in enumerate(searches):
+            by_label: dict[int, Find] = {}
+            for find in sorted(search.finds.values()):
+                by_label.setdefault(find.label, find)
+            closest = list(by_label.values())[: self._settings.counterexemplar_count]
+            results.append(
+                [Counterexemplar(f.pixels, f.label, routes.failed[row, f.route]) for f in closest]
+            )
         return results
+
+    def _try(self, images: _Images, routes: Routes, tries: Ints, fades: bool) -> dict[int, Find]:
+        """`tries` is (tries, 3): image, route and step. Returns the finds by their place in it."""
+        rows = tries[:, 0]
+        shares = (tries[:, 2] / self._last_step).astype(np.float32)
+        codes = routes.at((rows, tries[:, 1]), shares)
+        [places] = self._abele.plausibility.accepts(codes, images.codes[rows]).nonzero()
+
+        rows, detail = rows[places], 1 - shares[places] if fades else None
+        originals = images.pixels[rows]
+        edits = self._abele.space.edit(originals, images.decodings[rows], codes[places], detail)
+        labels = self._abele.classifier.labels(edits).tolist()
+        change = np.subtract(edits, originals, dtype=np.float32).reshape(-1, images.pixels[0].size)
+        distances = np.vecdot(change, change).tolist()
+        return {
+            place: Find(distance, route, step, edit, label)
+            for place, (row, route, step), edit, label, distance in zip(
+                places.tolist(), tries[places].tolist(), edits, labels, distances, strict=True
+            )
+            if label not in (images.entries[row].label, NO_LABEL)
+        }

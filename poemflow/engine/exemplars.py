@@ -1,7 +1,5 @@
 """Exemplars: other pictures that satisfy an image's rule and get its label."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from poemflow.engine.arrays import Floats, Ints, Pixels
@@ -31,14 +29,10 @@ def draw_pool(rule: Boxes, members: Floats, count: int, random: np.random.Genera
     return codes[rule.contain(codes)]
 
 
-def farthest(pools: Sequence[Floats], codes: Floats) -> list[Ints]:
-    """Order each image's pool from the farthest to the nearest."""
-    sizes = [len(pool) for pool in pools]
-    offsets = np.concatenate(pools) - codes.repeat(sizes, axis=0)
-    distances = np.full((len(pools), max(sizes)), -1, np.float32)
-    distances[np.arange(max(sizes)) < np.array(sizes)[:, None]] = np.vecdot(offsets, offsets)
-    orders = np.argsort(-distances, axis=1, kind="stable")
-    return [order[:size] for order, size in zip(orders, sizes, strict=True)]
+def farthest(pool: Floats, code: Floats) -> Ints:
+    """Order a pool from the farthest to the nearest."""
+    offsets = pool - code
+    return (-np.vecdot(offsets, offsets)).argsort(kind="stable")
 
 
 def exemplar_difference(pixels: Pixels, exemplars: Pixels) -> Floats:

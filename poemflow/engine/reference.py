@@ -63,7 +63,7 @@ class Landmarks:
     def nearest(self, codes: Floats, labels: Ints) -> Floats:
         """Return (codes, k, dims): for each code, the nearest landmark of each of its k labels."""
         rows = self._ranking(codes).reshape(len(codes), *self.codes.shape[:2]).argmin(axis=2)
-        return self.codes[labels, np.take_along_axis(rows, labels, axis=1)]
+        return self.codes[labels, rows[np.arange(len(codes))[:, None], labels]]
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from poemflow.engine.arrays import Bools, Floats, Ints, Pixels
+from poemflow.engine.grids import cell_means
 
 GREY_LEVEL = 1 / 255
 SKETCH_SIDE = 8
@@ -42,6 +42,8 @@ class Signals:
 
     @classmethod
     def join(cls, batches: list[Self]) -> Self:
+        if len(batches) == 1:
+            return batches[0]
         names = vars(batches[0])
         return cls(**{name: np.concatenate([vars(b)[name] for b in batches]) for name in names})
 
@@ -58,7 +60,7 @@ def measure_signals(
     count, height, width, channels = pixels.shape
     values = pixels * np.float32(GREY_LEVEL)
     grey = values[..., 0] if channels == 1 else values @ np.full(3, 1 / 3, np.float32)
-    sketches = _averager(height) @ grey @ _averager(width).T
+    sketches = cell_means(grey, SKETCH_SIDE)
 
     looks = np.zeros((count, len(LOOKS)), np.float32)
     looks[:, 0] = sketches.sum(axis=(1, 2)) / SKETCH_SIDE**2
@@ -87,13 +89,6 @@ def _root_mean_square(images: Floats) -> Floats:
     size = math.prod(images.shape[1:])
     flat = images.reshape(len(images), size)
     return np.sqrt(np.vecdot(flat, flat) / max(size, 1))
-
-
-@cache
-def _averager(length: int) -> Floats:
-    """Return (SKETCH_SIDE, length): the weights that average a line of pixels into equal cells."""
-    fine = np.repeat(np.eye(length, dtype=np.float32), SKETCH_SIDE, axis=0)
-    return fine.reshape(SKETCH_SIDE, length, length).mean(axis=1)
 
 
 @dataclass(frozen=True)
@@ -143,7 +138,7 @@ class Novelty:
     def percentiles(self, signals: Signals) -> Floats:
         """Return (images,): the share of reference images that look more ordinary than each."""
         oddness = (_aspects(signals, self.codes, self.looks) - self.typical) / self.scale
-        ranks = np.searchsorted(self.ranked, oddness.max(axis=1))
+        ranks = self.ranked.searchsorted(oddness.max(axis=1))
         return (ranks / len(self.ranked)).astype(np.float32)
 
 

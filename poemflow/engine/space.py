@@ -20,8 +20,8 @@ def resized(images: NDArray[Value], size: Size) -> NDArray[Value]:
         return images
     method = cv2.INTER_AREA if size[0] < images.shape[1] else cv2.INTER_LINEAR
     result = np.empty((len(images), *size, images.shape[3]), images.dtype)
-    for row, image in enumerate(images):
-        result[row] = np.atleast_3d(cv2.resize(image, size[::-1], interpolation=method))
+    for image, room in zip(images, result, strict=True):
+        cv2.resize(image, size[::-1], room, interpolation=method)
     return result
 
 
@@ -65,10 +65,9 @@ class LatentSpace:
         Only the change is decoded, so each image keeps the detail that its code does not hold;
         or, if `detail` is given, that share of it.
         """
-        kept = np.float32(1) if detail is None else detail[:, None, None, None]
         change = self.decoder(codes)
-        change -= kept * decodings
+        change -= decodings if detail is None else detail[:, None, None, None] * decodings
         change *= 255
         edited = resized(change, self.size)
-        edited += kept * pixels
+        edited += pixels if detail is None else detail[:, None, None, None] * pixels
         return _to_pixels(edited)

@@ -106,7 +106,7 @@ class Composer:
         pixels = batch.pixels[[order.row for order, _ in group]]
         joined = b"".join(shown.pixels for _, exemplars in group for shown in exemplars)
         stacked = np.frombuffer(joined, np.uint8).reshape(len(group), -1, *pixels.shape[1:])
-        maps = wire.maps(exemplar_difference(pixels, stacked))
+        maps = map(wire.signed_map, exemplar_difference(pixels, stacked))
         for (order, _), fields in zip(group, maps, strict=True):
             order.fields["exemplar_difference"] = fields
 
@@ -123,7 +123,7 @@ class Composer:
         if closest := [(order, own[0]) for order, own in zip(orders, found, strict=True) if own]:
             sentences = summary.changes(
                 batch.pixels[[order.row for order, _ in closest]],
-                np.stack([counter.pixels for _, counter in closest]),
+                np.array([counter.pixels for _, counter in closest]),
                 [self._classes[counter.label] for _, counter in closest],
             )
             for (order, _), sentence in zip(closest, sentences, strict=True):
@@ -135,7 +135,7 @@ class Composer:
                 order.fields["notes"].append(notes.NO_SALIENCY)
             return
         rows = [order.row for order in orders]
-        maps = wire.maps(self._saliency.maps(batch.pixels[rows], batch.labels[rows]))
+        maps = map(wire.signed_map, self._saliency.maps(batch.pixels[rows], batch.labels[rows]))
         for order, fields in zip(orders, maps, strict=True):
             order.fields["saliency"] = fields
 

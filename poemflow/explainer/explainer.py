@@ -8,9 +8,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, Self
 
-import cv2
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from poemflow.bundle import Bundle
 from poemflow.engine.arrays import Pixels
@@ -23,6 +21,7 @@ from poemflow.explainer.composer import NEED_AN_ENTRY, Batch, Composer, Order
 from poemflow.explainer.guard import Guard, ModelFailed
 from poemflow.explainer.jobs import Job, Miss, OnMiss, Outcome
 from poemflow.explainer.loading import load_abele
+from poemflow.explainer.threads import LibraryThreads
 from poemflow.images.picture import Picture, read_picture
 from poemflow.images.sets import open_images
 from poemflow.models.model import Model, restore_model
@@ -62,9 +61,7 @@ class Explainer:
         self._novelty = Novelty.of(self._reference)
         self._fitted = bundle.entries()
         self.base = self._new_base(self._fitted, settings.max_learned)
-        # These matrices and pictures are too small to share out, and idle threads would spin.
-        self._blas = ThreadpoolController().select(user_api="blas")
-        cv2.setNumThreads(1)
+        self._threads = LibraryThreads()
 
     @classmethod
     def load(
@@ -126,10 +123,10 @@ class Explainer:
     def process(self, jobs: Sequence[Job], on_miss: OnMiss) -> Outcome:
         """An image on which the model fails gives a BadInput. ModelUnavailable is raised."""
         results: list[_Result] = []
-        signals, built = [self._reference[:0]], list[Entry]()
+        signals, built = list[Signals](), list[Entry]()
         starts = range(0, len(jobs), self.batch_size)
         waiting = [jobs[start : start + self.batch_size] for start in reversed(starts)]
-        with self._blas.limit(limits=1):
+        with self._threads.held_to_one():
             while waiting:
                 some = waiting.pop()
                 try:
@@ -142,12 +139,12 @@ class Explainer:
                 else:
                     results += answers
                     signals.append(measured)
-        return Outcome(results, Signals.join(signals), built)
+        return Outcome(results, Signals.join(signals or [self._reference[:0]]), built)
 
     def _answer(
         self, jobs: Sequence[Job], on_miss: OnMiss, built: list[Entry]
     ) -> tuple[list[_Result], Signals]:
-        batch = self._look_at(np.stack([job.picture.pixels for job in jobs]))
+        batch = self._look_at(np.array([job.picture.pixels for job in jobs]))
         matches = self.base.match(batch.codes, batch.labels)
         small = self.space.shrink(batch.pixels)
         signals = measure_signals(

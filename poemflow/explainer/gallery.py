@@ -45,10 +45,9 @@ class Gallery:
         self, pixels: Pixels, codes: Floats, entries: Sequence[Entry], counts: Sequence[int]
     ) -> list[list[Shown]]:
         """For each image, the farthest exemplars, all unlike it and unlike one another."""
-        orders = farthest([self._pool(entry) for entry in entries], codes)
         wanted = [
-            [(entry.id, place) for place in order[:count].tolist()]
-            for entry, order, count in zip(entries, orders, counts, strict=True)
+            [(entry.id, place) for place in farthest(self._pool(entry), code)[:count].tolist()]
+            for entry, code, count in zip(entries, codes, counts, strict=True)
         ]
         self._draw({key: e for e, keys in zip(entries, wanted, strict=True) for key in keys})
         chosen = []

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from poemflow.engine.arrays import Floats, Pixels
+from poemflow.engine.arrays import Pixels
+from poemflow.engine.grids import cell_means
 
 SMALL = 0.5  # of the image's own contrast
 MOSTLY = 0.55  # of the change's energy, within one third of the image
@@ -21,22 +22,23 @@ def reading(label: str, confidence: float) -> str:
 
 def changes(pixels: Pixels, edits: Pixels, labels: list[str]) -> list[str]:
     """A sentence for each image, on the edit that makes the model give it another label."""
-    originals = pixels.astype(np.float32)
-    change = edits - originals
-    energy = np.einsum("...c,...c", change, change)
-    rows, columns = _main_third(energy.sum(axis=2)), _main_third(energy.sum(axis=1))
-    contrast = originals.reshape(len(pixels), -1).var(axis=1) * pixels[0].size
-    small = energy.sum(axis=(1, 2)) <= SMALL**2 * contrast
-    return [
-        f"A {'small ' * is_small}change{place and f', mostly {place},'} makes it read {label}."
-        for is_small, row, column, label in zip(small.tolist(), rows, columns, labels, strict=True)
-        for place in [_CORNERS[row][column]]
-    ]
+    originals = pixels.reshape(len(pixels), -1).astype(np.float32)
+    size = originals.shape[1]
+    contrasts = np.vecdot(originals, originals) / size - np.square(originals.sum(axis=1) / size)
+    # With its channels side by side, an image is three times as wide and has the same thirds.
+    energy = np.square(np.subtract(edits, pixels, dtype=np.float32))
+    grids = cell_means(energy.reshape(*pixels.shape[:2], -1), 3)
+    return list(map(_change, grids.tolist(), contrasts.tolist(), labels))
 
 
-def _main_third(profiles: Floats) -> list[int]:
-    """For each profile, the third that holds most of it, or 3 if none does."""
-    length = profiles.shape[1]
-    third_of = ((np.arange(length) + 0.5) * 3 // length)[:, None] == np.arange(3)
-    sums = profiles @ third_of.astype(np.float32)
-    return np.where(sums.max(axis=1) > MOSTLY * sums.sum(axis=1), sums.argmax(axis=1), 3).tolist()
+def _change(grid: list[list[float]], contrast: float, label: str) -> str:
+    """`grid` has the mean squared change in each ninth of the image; `contrast` is its variance."""
+    rows, columns = [sum(row) for row in grid], [sum(c) for c in zip(*grid, strict=True)]
+    is_small = sum(rows) / 9 <= SMALL**2 * contrast
+    place = _CORNERS[_main_third(rows)][_main_third(columns)]
+    return f"A {'small ' * is_small}change{place and f', mostly {place},'} makes it read {label}."
+
+
+def _main_third(thirds: list[float]) -> int:
+    """The one that holds most of the sum, or 3 if none does."""
+    return thirds.index(max(thirds)) if max(thirds) > MOSTLY * sum(thirds) else 3

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
 from poemflow.engine.arrays import Floats, Ints
@@ -23,9 +24,9 @@ def numbers(values: Floats, decimals: int = DECIMALS) -> list[Any]:
 
 
 def predictions(scores: Floats, labels: Ints, classes: Sequence[str]) -> list[Fields]:
-    best = np.argsort(-scores, axis=1, kind="stable")[:, :TOP_CLASSES]
-    best_scores = numbers(np.take_along_axis(scores, best, axis=1), 4)
-    confidences = numbers(scores[np.arange(len(labels)), labels], 4)
+    rows, best = np.arange(len(labels)), (-scores).argsort(axis=1, kind="stable")[:, :TOP_CLASSES]
+    best_scores = numbers(scores[rows[:, None], best], 4)
+    confidences = numbers(scores[rows, labels], 4)
     return [
         {
             "label": classes[label],
@@ -84,12 +85,9 @@ def counterexemplars(
     ]
 
 
-def maps(values: Floats) -> list[Fields]:
-    """`values` is (images, height, width). Each map spans the whole grey scale."""
-    scales = np.abs(values).max(axis=(1, 2))
-    steps = 127 / np.maximum(scales, 1e-12)
-    greys = (values * steps[:, None, None] + np.float32(128.5)).astype(np.uint8)[..., None]
-    return [
-        {"image": encode_png(grey), "scale": float(f"{scale:.4g}")}
-        for grey, scale in zip(greys, scales.tolist(), strict=True)
-    ]
+def signed_map(values: Floats) -> Fields:
+    """`values` is (height, width). The picture spans the whole grey scale, with 0 at 128."""
+    scale = cv2.norm(values, cv2.NORM_INF)
+    grey = cv2.convertScaleAbs(values, alpha=127 / max(scale, 1e-12), beta=128)
+    picture = np.asarray(grey, np.uint8)[..., None]
+    return {"image": encode_png(picture), "scale": float(f"{scale:.4g}")}

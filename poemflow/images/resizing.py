@@ -75,14 +75,13 @@ def to_model_pixels(
     left, top, right, bottom = (
         edge / (factor * drafted) for edge in orientation.stored_box(placement.box, *upright_size)
     )
-    resized = flat.resize(
-        orientation.swap(*placement.size),
-        Image.Resampling[geometry.interpolation.upper()],
-        (left, top, right, bottom),
-    )
+    size, box = orientation.swap(*placement.size), (left, top, right, bottom)
+    if size != flat.size or box != (0, 0, *size):
+        flat = flat.resize(size, Image.Resampling[geometry.interpolation.upper()], box)
     (x, y), (width, height) = placement.offset, placement.size
     pixels = np.zeros(geometry.shape, np.uint8)
-    pixels[y : y + height, x : x + width] = orientation.upright(np.atleast_3d(np.asarray(resized)))
+    stored = np.frombuffer(flat.tobytes(), np.uint8).reshape(flat.height, flat.width, -1)
+    pixels[y : y + height, x : x + width] = orientation.upright(stored)
     return pixels, upright_size, placement
 
 

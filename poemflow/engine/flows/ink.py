@@ -56,9 +56,10 @@ def _light_on_dark(grey: Bytes) -> Bytes:
     """Paper is the tone of a plain border or, where ink runs along the border, the commoner one."""
     flat = grey.reshape(len(grey), -1)
     middle = ((flat.min(axis=1).astype(np.uint16) + flat.max(axis=1)) // 2).astype(np.uint8)
-    rim = (border(grey) > middle[:, None]).mean(axis=1)
+    light_border = border(grey) > middle[:, None]
+    rim = light_border.sum(axis=1) / light_border.shape[1]
     is_light = rim > 0.5
-    for row in np.flatnonzero(np.abs(rim - 0.5) < PLAIN_BORDER - 0.5):
+    for row in (abs(rim - 0.5) < PLAIN_BORDER - 0.5).nonzero()[0]:
         is_light[row] = 2 * np.count_nonzero(flat[row] > middle[row]) > flat.shape[1]
     return grey ^ (is_light * np.uint8(255))[:, None, None]
 

@@ -1,15 +1,15 @@
 """Five properties of photos and scans, where strokes mean nothing."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 
 import cv2
 import numpy as np
 
-from poemflow.engine.arrays import Floats
 from poemflow.engine.flows.findings import SIZE, Bytes, Findings
 from poemflow.engine.flows.ink import border, greys
 from poemflow.engine.flows.scenes import Scenes, resized
+from poemflow.engine.grids import cell_means
 
 # Where each name's hues end, on OpenCV's scale of 0 to 180.
 HUES = {
@@ -37,34 +37,26 @@ OPPOSITES = (
 _ROW, _COLUMN = np.indices((3, 3)).reshape(2, -1)
 _CENTRE = (_ROW == 1) & (_COLUMN == 1)
 _PARTS = np.column_stack([_ROW == 0, _ROW == 2, _COLUMN == 0, _COLUMN == 2, _CENTRE, ~_CENTRE])
-_PARTS = _PARTS / _PARTS.sum(axis=0)
+_PARTS = (_PARTS / _PARTS.sum(axis=0)).astype(np.float32)  # each is beside its opposite
 _HUE_OF = np.digitize(np.arange(256), list(HUES.values())).astype(np.uint8) % len(HUES)
 
 
-def _filtered(images: Bytes, apply: Callable[[Bytes], cv2.typing.MatLike]) -> np.ndarray:
+def _filtered(
+    images: Bytes, apply: Callable[[cv2.typing.MatLike], cv2.typing.MatLike]
+) -> np.ndarray:
     """Run a 3×3 filter over (images, height, width) in one call, side by side."""
     count, height, width = images.shape
-    columns = np.arange(-1, width + 1).clip(0, width - 1)
-    sheet = images.transpose(1, 0, 2).take(columns, axis=2).reshape(height, -1)
+    rows = images.transpose(1, 0, 2).reshape(-1, width)
+    sheet = cv2.copyMakeBorder(rows, 0, 0, 1, 1, cv2.BORDER_REPLICATE).reshape(height, -1)
     return np.asarray(apply(sheet)).reshape(height, count, -1)[..., 1:-1].transpose(1, 0, 2)
-
-
-@cache
-def _thirds(length: int) -> Floats:
-    """(3, length): averages over each third."""
-    member = np.arange(3)[:, None] == (np.arange(length) + 0.5) * 3 // length
-    return (member / member.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 def _most_uneven(pictures: Bytes) -> Iterator[tuple[str, float, float]]:
     """For each picture, the two opposite parts that differ most: in words, and their means."""
-    _, height, width = pictures.shape
-    grid = _thirds(height) @ pictures.astype(np.float32) @ _thirds(width).T
-    means = grid.reshape(-1, 9) @ _PARTS
-    pairs = np.stack([means, means[:, [1, 0, 3, 2, 5, 4]]], axis=2)
-    best = (pairs[..., 0] - pairs[..., 1]).argmax(axis=1)
-    for pair, (more, less) in zip(best, pairs[np.arange(len(best)), best].tolist(), strict=True):
-        yield OPPOSITES[pair], more, less
+    for means in (cell_means(pictures, 3).reshape(-1, 9) @ _PARTS).tolist():
+        leads = [mean - means[part ^ 1] for part, mean in enumerate(means)]
+        part = leads.index(max(leads))
+        yield OPPOSITES[part], means[part], means[part ^ 1]
 
 
 def colour(scenes: Scenes) -> Findings:
@@ -136,12 +128,12 @@ def silhouette(scenes: Scenes) -> Findings:
     differs = np.maximum(scenes.grey, backdrop) - np.minimum(scenes.grey, backdrop) >= STANDS_OUT
     pictures = _filtered(differs * np.uint8(255), lambda sheet: cv2.medianBlur(sheet, 3))
     _, height, width = pictures.shape
-    rows, columns = (np.count_nonzero(pictures, axis=axis) for axis in (2, 1))
+    rows, columns = ((pictures > 0).sum(axis=axis) for axis in (2, 1))
     found = map(
         _silhouette_words,
         (rows.sum(axis=1) / (height * width)).tolist(),
-        ((rows > 1).sum(axis=1) / (columns > 1).sum(axis=1).clip(min=1)).tolist(),
-        (border(differs).mean(axis=1) > BUSY_BORDER).tolist(),
+        ((rows > 1).sum(axis=1) / np.maximum((columns > 1).sum(axis=1), 1)).tolist(),
+        (border(differs).sum(axis=1) > BUSY_BORDER * rim.shape[1]).tolist(),
     )
     return Findings(pictures, list(found))
 

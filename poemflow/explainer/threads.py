@@ -1,0 +1,25 @@
+"""The engine's matrices and pictures are too small to share out, and idle threads would spin."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import cv2
+from threadpoolctl import ThreadpoolController
+
+
+class LibraryThreads:
+    def __init__(self) -> None:
+        self._blas = ThreadpoolController().select(user_api="blas").lib_controllers
+        cv2.setNumThreads(1)
+
+    @contextmanager
+    def held_to_one(self) -> Iterator[None]:
+        """threadpoolctl's own `limit` describes each library first, a cost on every image."""
+        threaded = [(each, count) for each in self._blas if (count := each.num_threads) > 1]
+        for library, _ in threaded:
+            library.set_num_threads(1)
+        try:
+            yield
+        finally:
+            for library, count in threaded:
+                library.set_num_threads(count)
