@@ -12,7 +12,7 @@ from poemflow.engine.arrays import Bools, Floats, Ints, Network, Pixels
 from poemflow.engine.classifier import Classifier
 from poemflow.engine.space import LatentSpace, resized
 
-MASKED_BYTES = 1 << 24  # of images, for one call of the model
+MASKED_BYTES = 1 << 21  # of images, for one call of the model
 SUREST = 1e-3  # a score closer to 0 or 1 than this says nothing more
 
 
@@ -21,23 +21,31 @@ def masked_scores(
 ) -> Floats:
     """Return (images, pairs, 2): each label's score with a mask's cells kept, and with the rest.
 
-    `masks` is (images, pairs, rows, columns); a removed pixel takes the colour `fill`.
+    `masks` is (images, pairs, rows, columns), or lacks the first axis if all images share them.
+    A removed pixel takes the colour `fill`.
     """
-    height, width = pixels.shape[1:3]
-    rows = np.arange(height) * masks.shape[2] // height
-    columns = np.arange(width) * masks.shape[3] // width
-    scores = np.empty((*masks.shape[:2], 2), np.float32)
-    step = max(1, MASKED_BYTES // (2 * masks.shape[1] * pixels[0].size))
+    shape, pairs = pixels.shape[1:], masks.shape[-3]
+    shared = _with_complements(masks, shape) if masks.ndim == 3 else None
+    blank = np.full(shape, fill)
+    scores = np.empty((len(pixels), pairs, 2), np.float32)
+    step = max(1, MASKED_BYTES // (2 * pairs * blank.size))
     for start in range(0, len(pixels), step):
         batch = slice(start, start + step)
-        kept = masks[batch][:, :, rows][..., columns, None].repeat(len(fill), axis=-1)
-        offsets = (pixels[batch] - fill)[:, None]  # wraps around, and back when `fill` is added
-        shown = offsets * kept
-        masked = np.stack([shown, offsets - shown], axis=2) + np.tile(fill, (width, 1))
-        answers = classifier.scores(masked.reshape(-1, *pixels.shape[1:]))
-        answers = answers.reshape(*masked.shape[:3], -1)
+        kept = _with_complements(masks[batch], shape) if shared is None else shared
+        masked = (pixels[batch] - blank)[:, None, None] * kept  # bytes wrap around, and back below
+        masked += blank
+        answers = classifier.scores(masked.reshape(-1, *shape)).reshape(*masked.shape[:3], -1)
         scores[batch] = answers[np.arange(len(answers)), :, :, labels[batch]]
     return np.where(np.isfinite(scores).all(axis=2, keepdims=True), scores, 0.5)
+
+
+def _with_complements(masks: Bools, shape: tuple[int, ...]) -> Pixels:
+    """From (..., rows, columns) to (..., 2, height, width, channels) of 1 and 0."""
+    height, width, channels = shape
+    rows = np.arange(height) * masks.shape[-2] // height
+    columns = (np.arange(width) * masks.shape[-1] // width).repeat(channels)
+    both = np.stack([masks, ~masks], axis=-3).view(np.uint8)
+    return both.take(columns, axis=-1).take(rows, axis=-2).reshape(*both.shape[:-2], *shape)
 
 
 def contrasts(scores: Floats) -> Floats:
@@ -78,8 +86,7 @@ class Saliency:
         cells = self.network(self.space.shrink(pixels), labels)
         if self.refinement:
             masks = self.refinement.masks
-            masks = np.broadcast_to(masks, (len(pixels), *masks.shape))
             scores = masked_scores(self.classifier, pixels, labels, masks, self.fill)
             cells = self.refinement.correct(cells, scores)
         share = np.float32(cells[0].size / (pixels.shape[1] * pixels.shape[2]))
-        return resized(cells[..., None] * share, self.space.size)[..., 0]
+        return resized(cells * share, self.space.size)

@@ -15,11 +15,12 @@ Value = TypeVar("Value", bound=np.generic)
 
 
 def resized(images: NDArray[Value], size: Size) -> NDArray[Value]:
-    """Bring (images, height, width, channels) to `size`, averaging when it shrinks."""
+    """Bring (images, height, width, ...) to `size`, averaging when it shrinks."""
     if images.shape[1:3] == size:
         return images
-    method = cv2.INTER_AREA if size[0] < images.shape[1] else cv2.INTER_LINEAR
-    result = np.empty((len(images), *size, images.shape[3]), images.dtype)
+    shrinks = size[0] * size[1] < images.shape[1] * images.shape[2]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    result = np.empty((len(images), *size, *images.shape[3:]), images.dtype)
     for image, room in zip(images, result, strict=True):
         cv2.resize(image, size[::-1], room, interpolation=method)
     return result

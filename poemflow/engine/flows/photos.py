@@ -8,7 +8,7 @@ import numpy as np
 
 from poemflow.engine.flows.findings import SIZE, Bytes, Findings
 from poemflow.engine.flows.ink import border, greys
-from poemflow.engine.flows.scenes import Scenes, resized
+from poemflow.engine.flows.scenes import Scenes, scaled
 from poemflow.engine.grids import cell_means
 
 # Where each name's hues end, on OpenCV's scale of 0 to 180.
@@ -111,7 +111,7 @@ def texture(scenes: Scenes) -> Findings:
     detail = _filtered(
         greys(scenes.detailed), lambda sheet: cv2.absdiff(sheet, cv2.medianBlur(sheet, 3))
     )
-    pictures = resized(np.minimum(detail, 31) * np.uint8(8), SIZE)
+    pictures = scaled(np.minimum(detail, 31) * np.uint8(8), SIZE)
     found = []
     for where, more, less in _most_uneven(pictures):
         if more < ROUGH:
@@ -156,5 +156,5 @@ def brightness_layout(scenes: Scenes) -> Findings:
         f"more light {where}" if more - less >= UNEVEN else "fairly even brightness"
         for where, more, less in _most_uneven(scenes.grey)
     ]
-    blocks = resized(scenes.grey, SIZE // BLOCK)
+    blocks = scaled(scenes.grey, SIZE // BLOCK)
     return Findings(blocks.repeat(BLOCK, axis=1).repeat(BLOCK, axis=2), found)

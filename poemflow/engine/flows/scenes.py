@@ -3,27 +3,20 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import cv2
-import numpy as np
-
 from poemflow.engine.arrays import Bools, Pixels
 from poemflow.engine.flows.findings import SIZE, Bytes
 from poemflow.engine.flows.ink import greys
+from poemflow.engine.space import resized
 
 DETAIL_SIZE = 4 * SIZE  # texture is measured before shrinking any further
 FLAT = 8  # grey levels between the darkest and the lightest of a blank image
 
 
-def resized(images: Bytes, longest: int) -> Bytes:
+def scaled(images: Bytes, longest: int) -> Bytes:
     """Keeps the proportions, on which words such as "tall" and "slanting" rest."""
     height, width = images.shape[1:3]
     scale = longest / max(height, width)
-    size = max(3, round(width * scale)), max(3, round(height * scale))
-    if size == (width, height):
-        return images
-    how = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-    scaled = np.array([cv2.resize(image, size, interpolation=how) for image in images])
-    return scaled.reshape(len(images), size[1], size[0], *images.shape[3:])
+    return resized(images, (max(3, round(height * scale)), max(3, round(width * scale))))
 
 
 @dataclass(frozen=True)
@@ -33,8 +26,8 @@ class Scenes:
 
     @classmethod
     def of(cls, pixels: Pixels) -> "Scenes":
-        detailed = resized(pixels, min(DETAIL_SIZE, max(pixels.shape[1:3])))
-        return cls(detailed, resized(detailed, SIZE))
+        detailed = scaled(pixels, min(DETAIL_SIZE, max(pixels.shape[1:3])))
+        return cls(detailed, scaled(detailed, SIZE))
 
     @cached_property
     def grey(self) -> Bytes:
