@@ -121,5 +121,6 @@ def _of_evidence(figures: Figures) -> Iterator[str]:
     if min(figures.explained, figures.mapped) < ENOUGH_IMAGES:
         yield (
             f"Too few images were tested to judge every part (examples: {figures.explained}, "
-            f"maps: {figures.mapped}). `poemflow evaluate` on more images gives firmer figures."
+            f"maps: {figures.mapped}). poemflow evaluate gives firmer figures with more images, "
+            "or with a higher --max-calls."
         )

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Explanation, Origin
+from poemflow.schemas.opinion import agreement
 from poemflow.transport.broker import Broker, Follower, Record
 
 KEPT = 1000
@@ -113,6 +114,6 @@ class Feed:
             label=explanation.prediction.label,
             source=explanation.source,
             miss=not explanation.match.hit,
-            disagreement=explanation.properties is not None and not explanation.properties.agrees,
+            disagreement=agreement(explanation.properties) is False,
             novelty=explanation.novelty_percentile or 0,
         )

@@ -66,6 +66,18 @@ def test_the_second_opinion_is_judged_on_errors_and_right_answers_apart(
     assert figures.accuracy == pytest.approx(1 - len(errors) / COUNT, abs=1e-4)
 
 
+def test_blank_images_are_neither_agreed_on_nor_disputed(explainer, digits, explanations):
+    agreed = [row for row, e in enumerate(explanations) if e.properties.agrees][:2]
+    pixels = np.concatenate([digits[agreed], 0 * digits[:2]])
+    labels = explainer.model.classifier.labels(pixels)
+    labels[2:] = (labels[2:] + 5) % 10
+
+    figures = evaluate(explainer, pixels, labels, short=True).overall
+    assert (figures.second_opinion_agrees, figures.second_opinion_accuracy) == (1, 1)
+    assert figures.errors_flagged == 0
+    assert evaluate(explainer, pixels[2:], short=True).overall.second_opinion_agrees is None
+
+
 def test_each_flow_is_scored_on_its_own_probabilities(evaluation, explainer, digits, truth):
     votes = explainer.second_opinion.probabilities(digits[:COUNT]).argmax(axis=2)
     expected = zip(explainer.second_opinion.names, np.mean(truth == votes.T, axis=1), strict=True)
