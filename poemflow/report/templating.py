@@ -32,6 +32,11 @@ def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
 
 
+def score(share: float) -> str:
+    """A published score is rounded, so a 1 is no certainty either. This reads as `summary` does."""
+    return ">99%" if share >= 0.995 else "<1%" if share < 0.005 else f"{share:.0%}"
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -42,5 +47,5 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["percent"] = percent
+    environment.filters.update(percent=percent, score=score)
     return environment

@@ -1,5 +1,7 @@
 """The one HTML view of an explanation. It needs nothing but the explanation."""
 
+import base64
+import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +9,7 @@ from typing import Any
 
 from jinja2 import UndefinedError
 from markupsafe import Markup
-from PIL.Image import DecompressionBombError
+from PIL import Image
 
 from poemflow.engine.flows.pictures import property_pictures
 from poemflow.images.png import decode_png, encode_png
@@ -15,11 +17,13 @@ from poemflow.report.overlay import backdrop_of, change_between, map_values, ove
 from poemflow.report.templating import percent, render, save_page
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Explanation
+from poemflow.schemas.opinion import agreement
 
 # Up to this size an image's pixels are drawn as squares, since smoothing would invent detail.
 COARSE_SIDE = 64
+MAX_PIXELS = 4096**2  # of one picture; a small PNG can unpack to gigabytes
 # From pictures that do not decode or fit together, and from a rule on a number that the code lacks.
-_DAMAGE = (OSError, ValueError, SyntaxError, DecompressionBombError, UndefinedError)
+_DAMAGE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError, UndefinedError)
 
 
 @dataclass(frozen=True)
@@ -51,14 +55,20 @@ def stylesheet() -> Markup:
 
 def render_explanation(explanation: Explanation) -> Markup:
     try:
-        parts = {"provenance": _provenance(explanation), **_pictures(explanation)}
-        return Markup(render("explanation.html", e=explanation, **parts))
+        facts = {
+            "provenance": _provenance(explanation),
+            "agrees": agreement(explanation.properties),
+        }
+        return Markup(render("explanation.html", e=explanation, **facts, **_pictures(explanation)))
     except _DAMAGE as error:
         raise PoemflowError(f"explanation {explanation.id!r} is damaged") from error
 
 
 def _pictures(explanation: Explanation) -> dict[str, Any]:
     saliency, difference = explanation.saliency, explanation.exemplar_difference
+    for part in explanation.input, saliency, difference, *explanation.counterexemplars:
+        if part and part.image:
+            _check_size(part.image)
     maps = {
         "saliency": saliency and overlay_of(map_values(saliency)),
         "difference": difference and overlay_of(map_values(difference)),
@@ -78,6 +88,12 @@ def _pictures(explanation: Explanation) -> dict[str, Any]:
         ],
         "properties": {name: encode_png(picture) for name, picture in properties.items()},
     }
+
+
+def _check_size(png: str) -> None:
+    image = Image.open(io.BytesIO(base64.b64decode(png)), formats=["PNG"])
+    if image.width * image.height > MAX_PIXELS:
+        raise ValueError("no model takes so large a picture")
 
 
 def _provenance(explanation: Explanation) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from PIL import Image
 
 import poemflow
 from poemflow.images.png import encode_png
-from poemflow.report.templating import percent
+from poemflow.report import view
+from poemflow.report.templating import percent, score
 from poemflow.schemas.explanation import Explanation
 
 pytest_plugins = ["tests.browser"]
@@ -82,6 +83,8 @@ def test_any_shape_keeps_its_proportions_and_fits_a_phone(page, explanation, tmp
     box = page.get_by_alt_text("as the model saw it").bounding_box()
     assert box["width"] / box["height"] == pytest.approx(shape[1] / shape[0], rel=0.03)
     assert max(box["width"], box["height"]) >= 140
+    page.get_by_text("The classes, ranked").click()
+    assert page.locator(".pf-why").first.bounding_box()["width"] > 250
     assert page.eval_on_selector("article", "card => card.scrollWidth <= card.clientWidth")
 
 
@@ -122,6 +125,12 @@ def test_missing_parts_leave_their_notes_and_no_empty_headings(explanation):
     assert "<h3>" not in html
 
 
+def test_a_blank_image_claims_no_second_opinion(explainer, digits):
+    html = poemflow.show(explainer.frozen().explain(0 * digits[:1])[0])._repr_html_()
+    assert "No second opinion" in html
+    assert "A second opinion" not in html
+
+
 def test_an_explanation_that_shed_its_image_still_shows_the_rest(explanation):
     shed = changed(explanation, input=explanation.input.model_dump() | {"image": None})
     html = poemflow.show(shed)._repr_html_()
@@ -130,8 +139,10 @@ def test_an_explanation_that_shed_its_image_still_shows_the_rest(explanation):
     assert "What changed" not in html
 
 
-def test_a_damaged_picture_names_its_explanation(explanation):
-    damaged = changed(explanation, id="a7", saliency={"image": "AAAA", "scale": 1})
+@pytest.mark.parametrize("png", ["AAAA", encode_png(np.zeros((100, 100, 1), np.uint8))])
+def test_a_damaged_or_huge_picture_names_its_explanation(explanation, png, monkeypatch):
+    monkeypatch.setattr(view, "MAX_PIXELS", 99**2)
+    damaged = changed(explanation, id="a7", saliency={"image": png, "scale": 1})
     with pytest.raises(poemflow.PoemflowError, match="'a7' is damaged"):
         poemflow.show(damaged)._repr_html_()
 
@@ -144,3 +155,4 @@ def test_a_list_is_refused_with_a_hint(explanation):
 def test_a_share_is_never_rounded_to_a_certainty_or_to_nothing():
     shares = [0, 0.001, 0.5, 0.9949, 0.99999, 1]
     assert list(map(percent, shares)) == ["0%", "<1%", "50%", "99.5%", "99.9%", "100%"]
+    assert list(map(score, shares)) == ["<1%", "<1%", "50%", "99%", ">99%", ">99%"]
