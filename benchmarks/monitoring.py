@@ -137,7 +137,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=["mnist", "fashion"])
     for name in parser.parse_args().names:
         print(costs(name))
-        pipeline = Pipeline(fitted(name), Connection(), ServeSettings())
+        pipeline = Pipeline(fitted(name), Connection(kafka=None, redis=None), ServeSettings())
         with serving(pipeline, "127.0.0.1:0") as url, pipeline, httpx.Client(base_url=url) as http:
             print(episode(pipeline, http, data.load(name).test))
             print(endpoints(http, data.load(name).test))

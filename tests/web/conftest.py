@@ -37,6 +37,6 @@ def http(pipeline):
 @pytest.fixture
 def served(bundle_path):
     """The real embedded pipeline, as `serve` runs it."""
-    pipeline = Pipeline(bundle_path, Connection.parse(), ServeSettings())
+    pipeline = Pipeline(bundle_path, Connection(kafka=None, redis=None), ServeSettings())
     with serving(pipeline, "127.0.0.1:0") as url, pipeline:
         yield SimpleNamespace(url=url, client=pipeline.client)

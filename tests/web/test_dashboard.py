@@ -1,7 +1,10 @@
+from datetime import timedelta
+
 import pytest
 from playwright.sync_api import expect
 
 from poemflow.images.png import png_bytes
+from poemflow.transport.broker import Record
 from poemflow.web.server import serving
 
 pytest_plugins = ["tests.browser"]
@@ -68,6 +71,21 @@ def test_drift_is_shown_with_example_images(page, served, digits):
     expect(page.locator("#drift")).to_contain_text(f"Source {MARKUP} has drifted")
     assert page.locator("#drift img").first.evaluate("image => image.naturalWidth") == 28
     expect(page.locator("#injected")).to_have_count(0)
+
+
+def test_an_explanation_that_is_read_late_goes_below_newer_ones(
+    browser, pipeline, explainer, digits
+):
+    (new,) = explainer.frozen().explain(digits[:1])
+    old = new.model_copy(update={"source": "late", "explained_at": new.explained_at - timedelta(1)})
+    page = browser.new_page()
+    with serving(pipeline, "127.0.0.1:0") as url:
+        pipeline.broker.send([Record("explanations", new.model_dump_json().encode())])
+        page.goto(url)
+        expect(page.locator(".card")).to_have_count(1)
+        pipeline.broker.send([Record("explanations", old.model_dump_json().encode())])
+        expect(page.locator(".card").nth(1)).to_contain_text("late")
+    page.close()
 
 
 def test_the_token_opens_the_page_and_a_lost_server_is_shown(browser, pipeline):

@@ -37,8 +37,10 @@ async function load() {
   const page = await (await request(`dashboard/feed?after=${cursor}&${query}`)).json();
   if (mine !== latestRequest) return;
   cursor = page.cursor;
-  feed.prepend(...page.explanations.reverse().map(card));
-  while (feed.childElementCount > CARDS) feed.lastChild.remove();
+  if (!page.explanations.length) return;
+  // A partition that is read late must not push newer cards out.
+  const cards = [...page.explanations.reverse().map(card), ...feed.children];
+  feed.replaceChildren(...cards.sort((a, b) => b.dataset.at - a.dataset.at).slice(0, CARDS));
 }
 
 function card(explanation) {
@@ -47,12 +49,12 @@ function card(explanation) {
   const flags = [
     !match.hit && tag("miss"),
     explanation.novelty_percentile >= 0.99 && tag("novel", "bad"),
-    properties?.agrees === false && tag("disputed", "warn"),
+    properties?.agrees === false && properties.votes.some((vote) => vote.weight) && tag("disputed", "warn"),
   ].filter(Boolean);
-  const button = make("button", { class: "card", title: explanation.summary },
+  const button = make("button", { class: "card", title: explanation.summary, "data-at": Date.parse(explanation.explained_at) },
     input.image && picture(input.image, id),
     make("span", {},
-      make("span", {}, make("b", {}, prediction.label), prediction.confidence > 0.99 ? ">99%" : percent(prediction.confidence)),
+      make("span", {}, make("b", {}, prediction.label), prediction.confidence >= 0.995 ? ">99%" : percent(prediction.confidence)),
       make("span", {}, source || id),
       make("span", {}, ...(flags.length ? flags : [nearest && `could become ${nearest.label}`]))));
   button.onclick = () => view(JSON.stringify(explanation));

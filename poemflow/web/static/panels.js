@@ -22,7 +22,7 @@ export function drawPanels(status, alarms) {
   document.title = drift.active ? "Drift · poemflow" : "poemflow";
 
   fill(find("#sources"), [drift.sources, drift.current], () =>
-    drift.sources.map((source) => row(source.name ?? "(no source)", whole(source.images), verdict(source, drift.current))));
+    drift.sources.map((source) => row(source.name ?? "(no source)", whole(source.images + source.repeats), verdict(source, drift.current))));
 
   const each = (counts, words) => Object.entries(counts).map(([name, count]) => [`${words}: ${name}`, count]);
   const rare = [["Lost to retention", counters.expired], ["Corrupt entries", counters.corrupt_entries]];
