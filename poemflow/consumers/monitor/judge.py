@@ -65,7 +65,8 @@ class Judge:
         if request.source is None:
             return [self._set_baseline(s, request) for s in sources.values() if s.fresh_count]
         if request.source not in sources:
-            return [BaselineOutcome(source=request.source, done=False, message="is not watched")]
+            message = "is not watched: no image has named it, or --max-sources left it no place"
+            return [BaselineOutcome(source=request.source, done=False, message=message)]
         return [self._set_baseline(sources[request.source], request)]
 
     def sources(self) -> list[SourceStatus]:
@@ -105,7 +106,9 @@ class Judge:
         change = self._detector.drop_baseline if request.reset else self._detector.freeze_baseline
         changes = change(source, request.at.timestamp())
         if changes is None:
-            message = f"needs {BASELINE_LEAST} different images from well after its last change"
+            usable = len(self._detector.baseline_rows(source))
+            when = " from well after it changed" if usable < len(source.recent) else ""
+            message = f"needs {BASELINE_LEAST} different images{when}, and has {usable}"
             return BaselineOutcome(source=source.name, done=False, message=message)
         self._publish(changes)
         self._urgent.add(source.name)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from poemflow.engine.arrays import Ints
 from poemflow.engine.drift.alarms import Arrivals, Change
 from poemflow.engine.drift.features import Reference, features_of
 from poemflow.engine.drift.repeats import repeat_distance
@@ -71,15 +72,17 @@ class Detector:
         changes += self.stream.add(placed(fresh_rows), may_start=not self._has_dominant_source())
         return changes
 
-    def freeze_baseline(self, source: Source, now: float) -> list[Change] | None:
-        """Make its latest fresh images its reference, but none from before a change that is on.
-
-        Return None, and change nothing, if there are too few.
-        """
+    def baseline_rows(self, source: Source) -> Ints:
+        """Its latest fresh images, but none from before a change that is on."""
         since = self.stream.since if source.name is None else source.watch.since
         rows = np.arange(len(source.recent))
         if since is not None:  # the change came somewhere within its first block
             rows = rows[np.logical_or.accumulate(source.recent_times >= since)][BLOCK:]
+        return rows
+
+    def freeze_baseline(self, source: Source, now: float) -> list[Change] | None:
+        """Make those rows its reference. Return None, and change nothing, if there are too few."""
+        rows = self.baseline_rows(source)
         if len(rows) < BASELINE_LEAST:
             return None
         source.recent, source.recent_times = source.recent[rows], source.recent_times[rows]

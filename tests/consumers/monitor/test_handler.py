@@ -136,6 +136,15 @@ def test_a_baseline_ends_the_alarm_and_survives_a_restart(bench, traffic):
     assert events(bench)[2:] == [("started", "cam")]
 
 
+def test_a_baseline_that_cannot_be_taken_says_what_it_lacks(bench, traffic):
+    few, changed = observation(traffic(20), "new"), observation(traffic(120, brighter=3), "cam")
+    bench.commit(few, changed, request())
+    assert [outcome.message for outcome in stored(bench)[0].baselines["r1"]] == [
+        "needs 100 different images, and has 20",
+        "needs 100 different images from well after it changed, and has 70",
+    ]
+
+
 def test_another_bundles_images_are_counted_but_not_judged(bench, traffic):
     bench.commit(observation(traffic(300, brighter=3), bundle="b2"), observation(traffic(100)))
     assert stored(bench)[0].images_by_bundle == {"b2": 300, "b1": 100}
