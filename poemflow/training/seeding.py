@@ -9,13 +9,15 @@ from poemflow.models.session import available_cores
 
 
 @contextmanager
-def seeded_torch(seed: int) -> Iterator[None]:
+def seeded_torch(seed: int, device: str = "cpu") -> Iterator[None]:
     """With half the cores: torch's threads spin, and one busy core would stall them all."""
     threads = torch.get_num_threads()
     torch.set_num_threads(min(threads, max(1, available_cores() // 2)))
+    on_cpu = device == "cpu"
     try:
-        with torch.random.fork_rng():
-            torch.manual_seed(seed)
+        # Forking a GPU's generator starts CUDA, which takes its memory and fails on an old driver.
+        with torch.random.fork_rng(devices=[] if on_cpu else None):
+            (torch.default_generator if on_cpu else torch).manual_seed(seed)
             yield
     finally:
         torch.set_num_threads(threads)

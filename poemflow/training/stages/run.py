@@ -50,7 +50,7 @@ def run_stages(
     for name, content in intake.model.files.items():
         draft.add_file(name, content)
 
-    with seeded_torch(settings.seed), threadpool_limits(1, user_api="blas"):
+    with seeded_torch(settings.seed, settings.device), threadpool_limits(1, user_api="blas"):
         manifest = Manifest(
             classes=intake.classes,
             model=intake.model.spec,
