@@ -128,6 +128,11 @@ def _require_replaceable(out: Path) -> None:
     try:
         own = {MANIFEST, *_read_manifest(out)[1].files}
     except PoemflowError:
+        if (out / MANIFEST).exists():
+            raise PoemflowError(
+                f"{out} has a {MANIFEST} that this release cannot read, so its files are not "
+                "replaced; remove the folder, or choose another --out"
+            ) from None
         own = set()
     if foreign := sorted({path.name for path in out.iterdir()} - own - {".DS_Store"}):
         raise PoemflowError(

@@ -84,6 +84,13 @@ def test_a_users_own_file_is_never_replaced(folder):
     assert (folder / "notes.txt").read_text() == "mine"
 
 
+def test_a_bundle_whose_manifest_is_damaged_is_kept_and_the_way_out_is_named(folder):
+    (folder / "manifest.json").write_text("{")
+    with pytest.raises(PoemflowError, match="remove the folder"), drafting(folder):
+        pytest.fail("the work began")
+    assert (folder / "encoder.onnx").exists()
+
+
 def test_a_folder_that_cannot_be_swapped_is_refused_before_the_work(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(PoemflowError, match="working folder"), drafting(tmp_path):
