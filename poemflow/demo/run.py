@@ -48,6 +48,6 @@ def run_demo(
             flush=True,
         )
         if count is None:
-            print(f"The dashboard is at {url}; Ctrl-C stops it.", flush=True)
             with suppress(KeyboardInterrupt):
+                print(f"The dashboard is at {url}. Digits stream until Ctrl-C.", flush=True)
                 play_drift(pipeline, progress)

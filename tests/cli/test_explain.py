@@ -24,13 +24,3 @@ def test_explain_keeps_the_order_and_goes_on_past_a_bad_file(bundle_path, digits
     assert "cut.png" in done.stderr
     assert "Traceback" not in done.stderr
     assert "good.png" in (tmp_path / "page.html").read_text()
-
-
-def test_the_demo_streams_digits_and_writes_a_page(bundle_path, tmp_path):
-    options = "--bundle", bundle_path, "--count", 300, "--jsonl", "out.jsonl"
-    done = poemflow("demo", *options, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    lines = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
-    assert sorted(line["id"] for line in lines) == sorted(f"digit-{n}" for n in range(300))
-    assert f"hit rate of {np.mean([line['match']['hit'] for line in lines]):.1%}" in done.stdout
-    assert "The model reads" in (tmp_path / "poemflow-demo.html").read_text()

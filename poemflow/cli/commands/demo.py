@@ -30,7 +30,12 @@ def demo(
     ] = None,
     token: Token = None,
 ) -> None:
-    """Train a digit classifier, explain a stream of unseen digits, and show the dashboard."""
+    """Train a digit classifier, explain a stream of unseen digits, and show the dashboard.
+
+    Without --count it then streams digits, with a drift now and then, until Ctrl-C.
+    """
+    import signal
+
     from poemflow.consumers.pipeline import Pipeline
     from poemflow.demo.cache import default_folder, ensure_bundle
     from poemflow.demo.run import run_demo
@@ -39,10 +44,13 @@ def demo(
     from poemflow.schemas.serving import ServeSettings
     from poemflow.training.progress import Progress
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it stops as on Ctrl-C
     check_destination(report)
     connection = Connection.parse(kafka=kafka, redis=redis, prefix=prefix)
     folder, progress = bundle or default_folder(), Progress()
     ensure_bundle(folder, progress)
+    if connection.kafka:  # which a forgotten variable may have set
+        progress.say(f"The digits go to the {connection.prefix}.* topics at {connection.kafka}.")
     pipeline = Pipeline(folder, connection, ServeSettings())
     listen = listen or f"127.0.0.1:{0 if count else 8080}"
     run_demo(pipeline, listen, token, count, jsonl, report, progress)
