@@ -11,7 +11,16 @@ from poemflow.models.model import restore_model
 from poemflow.models.remote import RemoteModel
 from poemflow.schemas.errors import ModelChanged, ModelUnavailable, PoemflowError
 from tests.models.mlserver import serving, write_model
-from tests.training.intake.digits import FLAT, IMAGES, LABELS, REGRESSION, SCORES, stored, taken
+from tests.training.intake.digits import (
+    FLAT,
+    IMAGES,
+    LABELS,
+    REGRESSION,
+    SCORES,
+    accuracy,
+    stored,
+    taken,
+)
 
 PIXELS = IMAGES[..., None]
 DECLARED = [{"name": "pixels", "datatype": "FP64", "shape": [-1, 64]}]
@@ -56,7 +65,7 @@ def test_a_model_that_declares_nothing_is_told_its_layout_and_its_output(server)
         taken(url)
     with pytest.raises(PoemflowError, match=r"answers with predict \(INT64\).*--output-name"):
         taken(url, layout="flat")
-    assert taken(url, labels=LABELS, layout="flat", output_name="predict_proba").accuracy > 0.95
+    assert accuracy(taken(url, labels=LABELS, layout="flat", output_name="predict_proba")) > 0.95
 
 
 def test_new_weights_behind_the_same_url_are_noticed(server, repository, tmp_path):

@@ -1,5 +1,6 @@
 """Stops a `fit` that would explain a model which is fed or read wrongly."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -63,12 +64,12 @@ class Checks:
 
     def _check_order(self, labels: Ints, predicted: Ints) -> None:
         if (meant := better_order(labels, predicted, len(self.classes))) is not None:
-            order = ",".join(self.classes[index] for index in meant)
+            order = shlex.quote(",".join(self.classes[index] for index in meant))
             raise PoemflowError(
                 f"the model's classes seem to be in another order: its accuracy is "
                 f"{np.mean(predicted == labels):.0%} as they are, and "
                 f"{np.mean(meant[predicted] == labels):.0%} with --classes {order} "
-                "(labels that are positions in that list need renumbering too)"
+                "(if your labels are numbers, renumber them to match)"
             )
 
     def _stop_near_chance(self, labels: Ints, predicted: Ints) -> None:

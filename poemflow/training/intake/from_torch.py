@@ -11,7 +11,7 @@ from poemflow.training.export import to_onnx
 from poemflow.training.intake.source import Signature, Source
 
 
-def source(model: Any) -> Source:
+def source(model: Any, layout: str | None) -> Source:
     """Take a module, an exported program, or the path of a .pt2 file, which is unpickled."""
     if isinstance(model, Path):
         model = torch.export.load(model)
@@ -20,7 +20,7 @@ def source(model: Any) -> Source:
     else:
         # A copy, so that the user's module keeps its device and its training mode.
         module = copy.deepcopy(model).cpu().eval()
-        signature = _module_signature(module)
+        signature = _module_signature(module) if layout in (None, "nchw") else Signature()
     scorer = _Scorer(module)
 
     def backend(tensor: np.ndarray) -> np.ndarray:

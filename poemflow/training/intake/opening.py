@@ -26,7 +26,7 @@ def open_source(model: Any, options: ModelOptions, threads: int, device: str) ->
     if isinstance(model, str | os.PathLike):
         return _file(Path(model), options, threads, device)
     if hasattr(model, "state_dict"):
-        return _torch(model)
+        return _torch(model, options.layout)
     if hasattr(model, "get_params"):
         return from_sklearn.source(model)
     if callable(model) and not isinstance(model, type):
@@ -45,7 +45,7 @@ def _file(path: Path, options: ModelOptions, threads: int, device: str) -> Sourc
             case ".onnx":
                 return from_onnx.source(path, options.output_name, threads, device)
             case ".pt2":
-                return _torch(path)
+                return _torch(path, options.layout)
             case ".skops" | ".joblib" | ".pkl" | ".pickle":
                 return from_sklearn.source(from_sklearn.load(path))
     except PoemflowError:
@@ -60,10 +60,10 @@ def _file(path: Path, options: ModelOptions, threads: int, device: str) -> Sourc
     raise PoemflowError(f"{path} is of no known kind; a model is {_KINDS}")
 
 
-def _torch(model: Any) -> Source:
+def _torch(model: Any, layout: str | None) -> Source:
     from poemflow.training.intake import from_torch  # torch takes seconds to import
 
-    return from_torch.source(model)
+    return from_torch.source(model, layout)
 
 
 def _remote(url: str, output_name: str | None) -> Source:

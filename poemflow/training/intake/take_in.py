@@ -38,9 +38,7 @@ class Intake:
     scores: Floats  # (images, classes)
     labels: Ints | None  # the user's
     classes: list[str]
-    accuracy: float | None
     seconds_per_call: float  # of wall time for one image, in a batch
-    skipped: list[str]  # "id: reason" for each stray file and each image that failed
 
 
 @contextmanager
@@ -72,6 +70,8 @@ def take_in(
     progress.say(_describe(spec, names))
     if stated and truth is None:
         progress.say("The subfolders do not name the model's classes, so accuracy is not checked.")
+    elif stated and stated.is_implied:
+        progress.say("The subfolders are taken as the labels; --labels none turns that off.")
     checks = Checks(spec, source.backend, names, trial.pixels, _pick(truth, trial.rows))
     checks.on_sample(decide(trial.scores, spec.thresholds), progress.say)
 
@@ -83,19 +83,11 @@ def take_in(
         _list_skipped(skipped, progress)
         predicted, truth = running.classifier.decide(scored.scores), _pick(truth, scored.rows)
         checks.on_all(predicted, truth)
-        accuracy = None if truth is None else float(np.mean(predicted == truth))
-        if accuracy is not None:
+        if truth is not None:
+            accuracy = np.mean(predicted == truth)
             progress.say(f"The model's accuracy on {len(predicted):,} images is {accuracy:.1%}.")
-        yield Intake(
-            _identified(running, source, scored),
-            scored.pixels,
-            scored.scores,
-            truth,
-            names,
-            accuracy,
-            scored.seconds_per_call,
-            skipped,
-        )
+        known = _identified(running, source, scored)
+        yield Intake(known, scored.pixels, scored.scores, truth, names, scored.seconds_per_call)
 
 
 def _pick(labels: Ints | None, rows: Ints) -> Ints | None:

@@ -43,7 +43,10 @@ def try_out(
     began = time.perf_counter()
     sample = decode(images, rows, geometry, threads)
     if not len(sample.rows):
-        raise PoemflowError(f"the images cannot be read; the first is {sample.failures[0]}")
+        raise PoemflowError(
+            "none of the images can be read as --images takes them (image files, folders, .npy, "
+            f"FILE.npz:KEY or idx); the first is {sample.failures[0]}"
+        )
     call = in_batches(source.backend, spec, BATCH_VALUES["remote"])
     outputs = _first_outputs(call, sample.pixels, spec)
     seconds = time.perf_counter() - began

@@ -60,6 +60,10 @@ def taken(model, images=IMAGES, labels=None, classes=None, threads=1, seconds=1e
         return intake
 
 
+def accuracy(intake):
+    return np.mean(intake.model.classifier.decide(intake.scores) == intake.labels)
+
+
 def stored(intake, folder):
     """Write the model's files as a bundle would, and return the folder."""
     for name, content in intake.model.files.items():

@@ -1,16 +1,18 @@
+import shlex
+
 import numpy as np
 import pytest
 
 from poemflow.schemas.errors import PoemflowError
-from tests.training.intake.digits import IMAGES, LABELS, SCORES, function, taken
+from tests.training.intake.digits import IMAGES, LABELS, SCORES, accuracy, function, taken
 
 NAMES = np.array(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"])
 
 
 def test_accuracy_is_reported(capsys):
-    accuracy = np.mean(SCORES.argmax(axis=1) == LABELS)
-    assert taken(function, labels=LABELS).accuracy == accuracy
-    assert f"accuracy on 600 images is {accuracy:.1%}" in capsys.readouterr().err
+    taken(function, labels=LABELS)
+    expected = np.mean(SCORES.argmax(axis=1) == LABELS)
+    assert f"accuracy on 600 images is {expected:.1%}" in capsys.readouterr().err
 
 
 def test_a_model_that_gives_every_image_one_label_stops_the_fit():
@@ -21,7 +23,14 @@ def test_a_model_that_gives_every_image_one_label_stops_the_fit():
 def test_another_order_of_the_names_is_spelt_out_and_then_accepted():
     with pytest.raises(PoemflowError, match=f"another order.* --classes {','.join(NAMES)}"):
         taken(function, labels=NAMES[LABELS])
-    assert taken(function, labels=NAMES[LABELS], classes=NAMES).accuracy > 0.95
+    assert accuracy(taken(function, labels=NAMES[LABELS], classes=NAMES)) > 0.95
+
+
+def test_the_order_that_is_advised_can_be_pasted_into_a_shell():
+    names = np.char.add(NAMES, "'s digit")
+    with pytest.raises(PoemflowError) as refusal:
+        taken(function, labels=names[LABELS])
+    assert shlex.split(str(refusal.value).partition("--classes")[2])[0] == ",".join(names)
 
 
 def test_one_swapped_pair_among_ten_names_is_noticed():
@@ -53,7 +62,7 @@ def test_an_accuracy_near_chance_stops_the_fit_with_the_likely_cause(model, imag
 
 
 def test_a_poor_accuracy_that_another_range_would_mend_is_pointed_out(capsys):
-    assert 0.2 < taken(lambda images: function(images / 7), labels=LABELS).accuracy < 0.7
+    assert 0.2 < accuracy(taken(lambda images: function(images / 7), labels=LABELS)) < 0.7
     assert "right with --pixels 0-255" in capsys.readouterr().err
 
 

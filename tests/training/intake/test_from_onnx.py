@@ -14,6 +14,7 @@ from tests.training.intake.digits import (
     LABELS,
     REGRESSION,
     SCORES,
+    accuracy,
     linear_onnx,
     stored,
     taken,
@@ -64,7 +65,7 @@ def test_a_label_beside_a_list_of_dicts_gives_scores_and_class_names(saved):
     classifier = LogisticRegression().fit(FLAT, names)
     intake = taken(saved(skl2onnx.to_onnx(classifier, FLAT[:1])), labels=names)
     assert intake.classes == ["even", "odd"]
-    assert intake.accuracy == classifier.score(FLAT, names)
+    assert accuracy(intake) == classifier.score(FLAT, names)
     assert np.abs(intake.scores - classifier.predict_proba(FLAT)).max() < 1e-5
 
 

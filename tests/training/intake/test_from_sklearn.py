@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 
 from poemflow.schemas.errors import PoemflowError
-from tests.training.intake.digits import FLAT, IMAGES, LABELS, REGRESSION, function, taken
+from tests.training.intake.digits import FLAT, IMAGES, LABELS, REGRESSION, accuracy, function, taken
 
 
 def forest(labels):
@@ -30,7 +30,7 @@ def test_a_classifier_keeps_its_scores_and_its_classes_as_onnx(classifier):
     intake = taken(classifier, labels=classifier.predict(FLAT))
     assert intake.model.spec.kind == "onnx"
     assert intake.classes == [str(label) for label in classifier.classes_]
-    assert intake.accuracy == 1
+    assert accuracy(intake) == 1
     assert np.abs(intake.scores - classifier.predict_proba(FLAT)).max() < 1e-4
 
 
@@ -50,7 +50,7 @@ def test_a_flat_input_is_taken_for_a_square_where_the_images_have_another_size()
     larger = IMAGES.repeat(2, axis=1).repeat(3, axis=2)
     intake = taken(REGRESSION, larger, LABELS)
     assert intake.pixels.shape == (600, 8, 8, 1)
-    assert intake.accuracy > 0.95
+    assert accuracy(intake) > 0.95
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from poemflow.schemas.errors import PoemflowError
-from tests.training.intake.digits import IMAGES, LABELS, taken
+from tests.training.intake.digits import IMAGES, LABELS, REGRESSION, SCORES, accuracy, taken
 
 TENSOR = torch.from_numpy(IMAGES)[:, None] / 255
 
@@ -30,7 +30,7 @@ def test_a_module_becomes_onnx_in_evaluation_mode_and_is_itself_left_alone(netwo
     intake = taken(network.train(), labels=LABELS)
     assert network.training
     assert (intake.model.spec.kind, list(intake.model.files)) == ("onnx", ["model.onnx"])
-    assert intake.accuracy > 0.9
+    assert accuracy(intake) > 0.9
     assert gap(intake, network) < 1e-4
 
 
@@ -44,6 +44,13 @@ def test_a_pt2_file_keeps_its_scores_with_a_fixed_or_free_batch(
     intake = taken(tmp_path / "model.pt2")
     assert intake.model.spec.input.fixed_batch == fixed_batch
     assert gap(intake, network) < 1e-4
+
+
+def test_a_module_that_takes_rows_is_fed_as_the_layout_says():
+    linear = nn.Linear(64, 10)
+    weights = {"weight": REGRESSION.coef_, "bias": REGRESSION.intercept_}
+    linear.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    assert np.abs(taken(linear, layout="flat").scores - SCORES).max() < 1e-4
 
 
 class ExportsWrongly(nn.Module):

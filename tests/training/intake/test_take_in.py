@@ -4,7 +4,7 @@ from PIL import Image
 
 from poemflow.schemas.errors import PoemflowError
 from poemflow.training.intake import reading
-from tests.training.intake.digits import IMAGES, LABELS, SCORES, function, taken
+from tests.training.intake.digits import IMAGES, LABELS, SCORES, accuracy, function, taken
 
 
 @pytest.fixture
@@ -23,11 +23,12 @@ def test_subfolders_name_and_label_the_classes_and_what_is_left_out_is_listed(fo
     assert intake.classes == [f"digit {label}" for label in range(10)]
     assert (intake.labels == LABELS[order]).all()
     assert (intake.pixels[..., 0] == IMAGES[order]).all()
-    assert intake.skipped == [
-        f"{folder}/notes.txt: not an image file",
-        f"{folder}/digit 0/broken.jpg: the image has no bytes",
+    said = capsys.readouterr().err.splitlines()
+    assert "The subfolders are taken as the labels; --labels none turns that off." in said
+    assert [line for line in said if line.startswith("Skipped")] == [
+        f"Skipped {folder}/notes.txt: not an image file",
+        f"Skipped {folder}/digit 0/broken.jpg: the image has no bytes",
     ]
-    assert f"Skipped {folder}/notes.txt" in capsys.readouterr().err
 
 
 def test_subfolders_that_are_no_classes_give_no_labels(folder, capsys):
@@ -49,7 +50,7 @@ def test_a_set_too_slow_for_the_budget_gives_a_random_part_with_its_labels(capsy
     intake = taken(function, IMAGES[order % 600], LABELS[order % 600], seconds=0)
     assert len(intake.pixels) == 1000
     assert np.bincount(intake.labels).min() > 70
-    assert intake.accuracy > 0.95
+    assert accuracy(intake) > 0.95
     assert "Taking 1,000 of the 3,000 images" in capsys.readouterr().err
 
 
@@ -59,20 +60,20 @@ def test_large_images_keep_their_order_though_threads_read_them():
     assert (intake.pixels[..., 0] == IMAGES[:40]).all()
 
 
-def test_an_image_that_the_model_scores_as_nan_is_left_out():
+def test_an_image_that_the_model_scores_as_nan_is_left_out(capsys):
     def nan_for_blanks(images):
         return np.where(images.any(axis=(1, 2, 3))[:, None], function(images), np.nan)
 
     intake = taken(nan_for_blanks, [IMAGES[0] * 0, IMAGES], [7, *LABELS])
-    assert intake.skipped == ["0: the model gives NaN"]
+    assert "Skipped 0: the model gives NaN" in capsys.readouterr().err
     assert (intake.labels == LABELS).all()
 
 
-def test_a_threshold_decides_the_labels_and_so_the_accuracy():
+def test_a_threshold_decides_the_labels_and_so_the_accuracy(capsys):
     intake = taken(function, labels=LABELS, threshold=["8=0.05"])
     expected = np.where(SCORES[:, 8] >= 0.05, 8, SCORES.argmax(axis=1))
     assert (intake.model.classifier.labels(intake.pixels) == expected).all()
-    assert intake.accuracy == np.mean(expected == LABELS) < 0.95
+    assert f"is {np.mean(expected == LABELS):.1%}" in capsys.readouterr().err
 
 
 def test_a_model_that_limits_its_batches_is_given_no_larger_ones():
@@ -105,6 +106,7 @@ def test_a_function_is_found_by_name_in_the_working_folder(tmp_path, monkeypatch
         (__file__, {}, "of no known kind"),
         ({}, {}, "a dict is no model"),
         (function, {"images": []}, "no images"),
+        (function, {"images": b"0,0,255,0\n", "size": 8}, r"image files, folders, \.npy"),
         (function, {"images": [IMAGES[0], IMAGES[0, 1:]]}, "give its training size with --size"),
         (function, {"threshold": "cat=0.2"}, "--threshold names 'cat', but the classes are 0, 1"),
         (function, {"threshold": "8=15"}, "less than 1"),
