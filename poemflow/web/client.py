@@ -12,6 +12,7 @@ from poemflow.schemas.errors import PoemflowError
 from poemflow.web.terminal import printable
 
 Answer = TypeVar("Answer")
+TIMEOUT = 40  # seconds; longer than the server waits for its monitor
 
 
 def ask(
@@ -24,10 +25,12 @@ def ask(
         if token:
             as_sent = token.strip().encode().decode("latin-1")  # urllib would not write UTF-8
             request.add_unredirected_header("Authorization", f"Bearer {as_sent}")
-        with direct.open(request, timeout=40) as response:
+        with direct.open(request, timeout=TIMEOUT) as response:
             return TypeAdapter(answer).validate_json(response.read())
     except HTTPError as error:
         raise PoemflowError(f"{url} answered {error.code}: {_reason(error)}") from None
+    except TimeoutError:  # urllib wraps the one of connecting, so the server is there
+        raise PoemflowError(f"{url} has not answered in {TIMEOUT} s; its log may say why") from None
     except OSError as error:
         cause = getattr(error, "reason", error)
         raise PoemflowError(f"cannot reach {url} ({cause}); is `poemflow serve` running?") from None

@@ -1,5 +1,6 @@
 import base64
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -12,6 +13,7 @@ from poemflow.images.png import png_bytes
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.monitoring import DriftEvent
 from poemflow.schemas.serving import ServeSettings
+from poemflow.web import client
 from poemflow.web.server import serving
 from tests.waiting import eventually, take
 
@@ -82,6 +84,15 @@ def test_status_names_a_wrong_token_and_a_missing_server(pipeline):
             command("status", "--url", url)
     with pytest.raises(PoemflowError, match="is `poemflow serve` running"):
         command("status", "--url", url)
+
+
+def test_a_server_that_hangs_is_not_said_to_be_absent(monkeypatch):
+    monkeypatch.setattr(client, "TIMEOUT", 0.1)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        pytest.raises(PoemflowError, match="has not answered"),
+    ):
+        command("baseline", "--url", f"127.0.0.1:{silent.getsockname()[1]}")
 
 
 def test_on_kafka_an_alarm_and_the_counters_outlive_serve_until_a_baseline(

@@ -88,8 +88,12 @@ def test_an_explanation_that_is_read_late_goes_below_newer_ones(
     page.close()
 
 
-def test_the_token_opens_the_page_and_a_lost_server_is_shown(browser, pipeline):
+def test_the_token_opens_the_page_and_a_lost_server_shows_though_the_feed_hangs(browser, pipeline):
     page = browser.new_page(http_credentials={"username": "me", "password": "sesame"})
+    page.add_init_script("""
+        const real = fetch;
+        fetch = (url, how) => `${url}`.includes("/feed") ? new Promise(() => {}) : real(url, how);
+    """)
     with serving(pipeline, "127.0.0.1:0", "sesame") as url:
         page.goto(url)
         expect(page.locator("#connection")).to_have_text("Live")

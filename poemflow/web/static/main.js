@@ -10,14 +10,18 @@ async function refreshOverview() {
   offerFilters(overview.classes, overview.status.drift.sources);
 }
 
-async function refresh() {
+const failures = new Map();
+
+/** Each part has a loop of its own, so that a feed that hangs cannot hide the troubles. */
+async function repeat(refresh) {
   if (!document.hidden) {
-    const outcomes = await Promise.allSettled([refreshOverview(), refreshFeed()]);
-    const failure = outcomes.find((outcome) => outcome.status === "rejected")?.reason;
+    await refresh().then(() => failures.delete(refresh), (error) => failures.set(refresh, error));
+    const [failure] = failures.values();
     find("#connection").textContent = failure ? `Not live: ${failure.message}` : "Live";
     find("#connection").classList.toggle("up", !failure);
   }
-  setTimeout(refresh, 1000);
+  setTimeout(repeat, 1000, refresh);
 }
 
-refresh();
+repeat(refreshOverview);
+repeat(refreshFeed);
