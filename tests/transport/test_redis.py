@@ -14,6 +14,7 @@ from poemflow.schemas.errors import PoemflowError
 from poemflow.transport.entries import SharedEntries
 from poemflow.transport.redis.keys import connect, keys_of, remove_bundle, stored_bundles
 from poemflow.transport.redis.link import APPEND, PAGE, RedisLink
+from scripts.servers import free_port
 from tests.waiting import eventually
 
 STREAM, IDS, GENERATION = keys_of("poemflow", "b1")
@@ -142,6 +143,15 @@ def test_trouble_is_shown_and_the_bases_agree_afterwards(start_worker, own_redis
     eventually(lambda: not first.trouble and not second.trouble)
 
 
+def test_a_primary_that_became_a_replica_is_dialled_again(start_worker, redis):
+    worker = start_worker()
+    redis.replicaof("127.0.0.1", free_port())
+    worker.offer([entry(1)])
+    eventually(lambda: "read only" in (worker.trouble or ""))
+    connections = redis.info()["total_connections_received"]
+    eventually(lambda: redis.info()["total_connections_received"] > connections, patience=10)
+
+
 def test_a_corrupt_entry_is_skipped_and_counted(start_worker, redis):
     worker = start_worker()
     redis.xadd(STREAM, {"id": "x", "entry": entry(0).to_bytes()[:-1]})
@@ -178,3 +188,17 @@ def test_a_bad_url_is_refused_without_being_quoted(url):
     with pytest.raises(PoemflowError, match="must look like redis://") as refusal:
         connect(Connection(redis=url))
     assert "hunter" not in str(refusal.value)
+
+
+def test_an_unknown_option_in_the_url_is_refused_at_once():
+    with pytest.raises(PoemflowError, match="ssl_cert_reqs"):
+        connect(Connection(redis="redis://127.0.0.1:6379?ssl_cert_reqs=none"))
+
+
+def test_the_url_cannot_change_the_shape_of_replies(own_redis):
+    url = f"redis://127.0.0.1:{own_redis.port}?protocol=3&decode_responses=true"
+    shared = SharedEntries(10)
+    with closing(RedisLink(Connection(redis=url), "b1", shared)):
+        shared.offer([entry(1)])
+        eventually(lambda: not shared.offered(1), patience=10)
+    assert (numbers(shared), shared.trouble) == ([1], None)

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from redis import Redis, RedisError
+from redis import ConnectionPool, Redis, RedisError
+from redis.connection import parse_url
 
 from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
 
 SOCKET_SECONDS = 2
+PLAIN_REPLIES = {"protocol": 2, "decode_responses": False}  # whatever the URL asks for
 
 
 def keys_of(prefix: str, bundle_id: str) -> list[str]:
@@ -23,7 +25,10 @@ def connect(connection: Connection) -> Redis:
     if connection.redis is None:
         raise PoemflowError("name the Redis server with --redis or POEMFLOW_REDIS")
     url = connection.redis.get_secret_value()
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = {
+        "socket_timeout": SOCKET_SECONDS,
+        "socket_connect_timeout": SOCKET_SECONDS,
+    }
     if connection.redis_password:
         options["password"] = connection.redis_password.get_secret_value()
     if connection.redis_ca:
@@ -31,14 +36,16 @@ def connect(connection: Connection) -> Redis:
             raise PoemflowError("POEMFLOW_REDIS_CA is set, so the Redis URL must start rediss://")
         options["ssl_ca_certs"] = str(connection.redis_ca)
     try:
-        return Redis.from_url(
-            url, socket_timeout=SOCKET_SECONDS, socket_connect_timeout=SOCKET_SECONDS, **options
-        )
+        pool = ConnectionPool(**options | parse_url(url) | PLAIN_REPLIES)
+        pool.make_connection()  # opens no socket, but checks the options
     except ValueError:  # its message may quote the password
         raise PoemflowError(
             "the Redis URL must look like redis://HOST:6379 or rediss://:PASSWORD@HOST:6379; "
             "a password with special characters can go in POEMFLOW_REDIS_PASSWORD"
         ) from None
+    except (TypeError, RedisError) as error:
+        raise PoemflowError(f"the Redis URL has a bad option after its ?: {error}") from None
+    return Redis.from_pool(pool)
 
 
 @contextmanager

@@ -87,6 +87,8 @@ class RedisLink:
             except (RedisError, OSError) as error:
                 trouble = f"Learned entries are not being shared. Redis: {error}"
                 self._settled.set()
+                # After a fail-over, the name leads to the new primary; the open socket does not.
+                self._redis.connection_pool.disconnect()
             if bool(trouble) != bool(self._shared.trouble):
                 log.warning(trouble or "Redis is back; learned entries are shared again")
             self._shared.trouble = trouble
