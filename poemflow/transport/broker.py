@@ -17,6 +17,7 @@ Start = Literal["beginning", "end"] | datetime
 
 RECORD_OVERHEAD = 128
 MAX_MESSAGE_BYTES = 10 << 20  # room for the largest image record and the headers that it gains
+MAX_POLL_RECORDS = 1000
 INPUT_OF: dict[Role, Topic] = {"explain": "images", "abele": "abele", "monitor": "observations"}
 
 

@@ -11,12 +11,18 @@ from typing import get_args
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Origin
 from poemflow.schemas.serving import Role
-from poemflow.transport.broker import INPUT_OF, MAX_MESSAGE_BYTES, Record, Start, Topic
+from poemflow.transport.broker import (
+    INPUT_OF,
+    MAX_MESSAGE_BYTES,
+    MAX_POLL_RECORDS,
+    Record,
+    Start,
+    Topic,
+)
 from poemflow.transport.lane import Batch
 
 MAX_WAITING_IMAGES = 1024
 MAX_LOG_BYTES = 64 << 20
-MAX_POLL_RECORDS = 1000
 
 
 @dataclass

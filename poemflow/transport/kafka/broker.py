@@ -48,14 +48,15 @@ class KafkaBroker:
             self.topics.check(topic)
 
     def capacity(self, topic: Topic) -> int:
-        if topic not in self._capacities:
+        known = self._capacities  # another thread may replace it meanwhile
+        if topic not in known:
             self.topics.ensure([topic])
-            self._capacities[topic] = self.topics.capacity(topic)
-        return self._capacities[topic]
+            known[topic] = self.topics.capacity(topic)
+        return known[topic]
 
     def _producer(self, topic: Topic) -> Producer:
         with self._lock:
-            if topic not in self._producers:
+            if (producer := self._producers.get(topic)) is None:
                 batch_bytes = min(self.capacity(topic), SEND_BATCH_BYTES)
                 config = producer_config(self._connection, batch_bytes) | {
                     "message.timeout.ms": SEND_SECONDS * 1000,
@@ -66,9 +67,18 @@ class KafkaBroker:
                 producer = Producer(config)
                 producer.list_topics(self.topics.name(topic), REQUEST_SECONDS)
                 self._producers[topic] = producer
-            return self._producers[topic]
+            return producer
 
     def send(self, records: Iterable[Record]) -> None:
+        try:
+            with translated("take records"):
+                self._send(records)
+        except PoemflowError:
+            # Either may be the cause, and a producer never recovers from a fatal error.
+            self._producers, self._capacities = {}, {}
+            raise
+
+    def _send(self, records: Iterable[Record]) -> None:
         failures: list[PoemflowError] = []
         producers: dict[Topic, Producer] = {}
 
@@ -77,19 +87,17 @@ class KafkaBroker:
                 failures.append(failure(error, f"write to {message.topic()}"))
 
         try:
-            with translated("take records"):
-                for record in records:
-                    if record.topic not in producers:
-                        producers[record.topic] = self._producer(record.topic)
-                    self._enqueue(producers[record.topic], record, confirm)
-                    if failures:
-                        break
+            for record in records:
+                if record.topic not in producers:
+                    producers[record.topic] = self._producer(record.topic)
+                self._enqueue(producers[record.topic], record, confirm)
+                if failures:
+                    break
         finally:
             for producer in producers.values():
                 while producer.flush(0.2):  # in short waits, for the sake of Ctrl-C
                     pass
         if failures:
-            self._producers, self._capacities = {}, {}  # either may be the cause
             raise failures[0]
 
     def _enqueue(self, producer: Producer, record: Record, confirm: Any) -> None:

@@ -8,12 +8,11 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
-from poemflow.transport.broker import Record, Start, Topic
+from poemflow.transport.broker import MAX_POLL_RECORDS, Record, Start, Topic
 from poemflow.transport.kafka.clients import DENIED, consumer_config, failure, record_of, translated
 from poemflow.transport.kafka.topics import Partition, Topics
 from poemflow.transport.lane import MAX_BATCH_BYTES
 
-MAX_POLL_RECORDS = 1000
 REFRESH_SECONDS = 30
 
 

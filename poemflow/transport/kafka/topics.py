@@ -18,9 +18,7 @@ from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
 from poemflow.transport.broker import MAX_MESSAGE_BYTES, Start, Topic
 from poemflow.transport.kafka.admin import ATTEMPT_SECONDS, Admin, awaited
-from poemflow.transport.kafka.clients import (
-    REQUEST_SECONDS,
-)
+from poemflow.transport.kafka.clients import REQUEST_SECONDS
 
 DEFAULT_PARTITIONS = 12
 KAFKA_DEFAULT_MESSAGE_BYTES = 1 << 20
