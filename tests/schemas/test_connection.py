@@ -27,8 +27,9 @@ def test_secrets_are_masked():
     ("settings", "named"),
     [
         ({"kafka_password": "hunter2"}, "POEMFLOW_KAFKA_SASL"),
-        ({"kafka": "user:hunter2@127.0.0.1:9092"}, "kafka"),
-        ({"prefix": "a{b}"}, "prefix"),
+        ({"kafka": "user:hunter2@127.0.0.1:9092"}, "kafka: should be HOST:PORT"),
+        ({"prefix": "a{b}"}, "prefix: should be up to 100 letters"),
+        ({"kafka_cert": __file__}, "POEMFLOW_KAFKA_KEY"),
         ({"kafka_ca": "missing.pem"}, "kafka_ca"),
     ],
 )

@@ -13,6 +13,7 @@ from poemflow.producers.client import Client
 from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
 from poemflow.transport.broker import Record
+from poemflow.transport.kafka import admin
 from poemflow.transport.kafka.broker import KafkaBroker
 from poemflow.transport.redis.keys import stored_bundles
 from scripts.servers import free_port, kafka_server, redis_server
@@ -27,6 +28,7 @@ GRANTS = {
     "group": ("{}-", ["read"]),
     "transactional_id": ("{}-", ["write"]),
 }
+REDIS_RULES = "~poemflow:* +@read +@write +@scripting +@connection -@dangerous"
 
 
 def certificate(folder):
@@ -73,6 +75,7 @@ def cluster(tmp_path_factory):
         "tls-key-file": key,
         "tls-auth-clients": "no",
         "requirepass": SECRET,
+        "user": f"app on >{SECRET} {REDIS_RULES}",
     }
     with (
         running(kafka_server, folder / "kafka", port=open_port, settings=kafka, scram=users),
@@ -84,7 +87,7 @@ def cluster(tmp_path_factory):
             "kafka_sasl": "SCRAM-SHA-512",
             "kafka_username": "app",
             "kafka_password": SECRET,
-            "redis": f"rediss://:{SECRET}@127.0.0.1:{redis_port}",
+            "redis": f"rediss://app:{SECRET}@127.0.0.1:{redis_port}",
             "redis_ca": cert,
         }
         secured = SimpleNamespace(
@@ -102,13 +105,13 @@ def administer(cluster, prefix, grants, create=True):
     broker = KafkaBroker(Connection(kafka=cluster.open, prefix=prefix))
     if create:
         broker.prepare(partitions=1)
-    admin = AdminClient({"bootstrap.servers": cluster.open})
+    client = AdminClient({"bootstrap.servers": cluster.open})
     bindings = [
         AclBinding(kind, name.format(prefix), "prefixed", "User:app", "*", operation, "allow")
         for kind, (name, operations) in grants.items()
         for operation in operations
     ]
-    for granted in admin.create_acls(bindings).values():
+    for granted in client.create_acls(bindings).values():
         granted.result()
 
 
@@ -159,11 +162,20 @@ def test_certificates_are_verified(cluster, flaw):
 
 
 def test_the_redis_password_may_stand_apart_from_the_url(cluster):
-    bare = cluster.connection().redis.get_secret_value().replace(f":{SECRET}@", "")
+    bare = cluster.connection().redis.get_secret_value().replace(f"app:{SECRET}@", "")
     assert stored_bundles(cluster.connection(redis=bare, redis_password=SECRET, prefix="p")) == {}
     with pytest.raises(PoemflowError, match="invalid username-password") as refusal:
         stored_bundles(cluster.connection(redis=bare, redis_password="wrong-horse"))
     assert "horse" not in str(refusal.value)
+    with pytest.raises(PoemflowError, match="Authentication required"):
+        stored_bundles(cluster.connection(redis=bare))
+
+
+def test_a_listener_that_wants_a_login_points_to_the_settings(cluster, monkeypatch):
+    monkeypatch.setattr(admin, "CONNECT_SECONDS", 0.5)
+    secured = cluster.connection()
+    with pytest.raises(PoemflowError, match="TLS or SASL"):
+        KafkaBroker(Connection(kafka=secured.kafka, kafka_ca=secured.kafka_ca))
 
 
 def test_topics_that_it_may_not_create_are_named(cluster):

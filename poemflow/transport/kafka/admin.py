@@ -21,6 +21,8 @@ from poemflow.transport.lane import AccessDenied
 
 CONNECT_SECONDS = 10
 ATTEMPT_SECONDS = 4
+# A listener hangs up without a word on a client that lacks either.
+SILENCE = "no answer; if it needs TLS or SASL, set POEMFLOW_KAFKA_TLS or POEMFLOW_KAFKA_SASL"
 # Asking again would not change these answers.
 REFUSALS = {
     KafkaError.INVALID_CONFIG,
@@ -59,7 +61,7 @@ class Admin:
                 raise PoemflowError(f"no TLS with Kafka at {hosts} (POEMFLOW_KAFKA_CA?): {reason}")
             if time.monotonic() > deadline:
                 reason = errors.get(KafkaError._TRANSPORT) or errors.get(KafkaError._RESOLVE)
-                raise PoemflowError(f"cannot reach Kafka at {hosts}: {reason or 'no answer'}")
+                raise PoemflowError(f"cannot reach Kafka at {hosts}: {reason or SILENCE}")
 
     def ask(self, doing: str, request: Callable[[Any], Answer]) -> Answer:
         """`request` gets the client, and raises KafkaException or TimeoutError to be tried again.
