@@ -106,9 +106,9 @@ class Pipeline:
                 time.sleep(0.02)
         for worker in self._workers:
             worker.stop()
-        self.client.close()
         for worker in self._workers:
             worker.join(deadline)
+        self.client.close()  # last, since callers may be waiting for the final batches
 
     def check(self) -> None:
         """Raise PoemflowError if a worker has failed for good."""

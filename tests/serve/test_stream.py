@@ -3,8 +3,11 @@
 import json
 import struct
 import subprocess
+import time
 import zlib
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import psutil
@@ -16,7 +19,7 @@ from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import BadInput
 from poemflow.transport.broker import Record
 from tests.stack import require
-from tests.waiting import eventually
+from tests.waiting import eventually, take
 
 
 def test_two_workers_answer_each_id_once_and_what_they_learn_outlives_them(
@@ -128,3 +131,20 @@ def test_hits_do_not_wait_for_misses(serve, bundle_path, connection, broker, cli
     client.publish([sorted_digits[1][0]] * 1000)
     assert json.loads(client.ask(png_bytes(sorted_digits[0][0])))["match"]["hit"]
     eventually(lambda: broker.backlog()["abele"] >= 1000)
+
+
+def test_a_caller_is_answered_while_the_workers_drain(serve, bundle_path, connection, broker):
+    running = serve(bundle_path, connection, "--role", "monitor").started()
+    (worker,) = running.workers()
+    with ThreadPoolExecutor() as pool, closing(broker.follow("images")) as images:
+        answer = pool.submit(httpx.post, f"{running.url}/v1/images", content=b"file", timeout=10)
+        (asked,) = take(images, 1)
+        worker.suspend()
+        try:
+            running.process.terminate()
+            time.sleep(0.5)  # for `serve` to get as far as waiting for its worker
+            broker.send([Record("replies", b"{}", asked.header("poemflow-reply"))])
+            assert answer.result().json() == {}
+        finally:
+            worker.resume()
+    assert running.process.wait(60) == 0
