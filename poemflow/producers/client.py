@@ -3,13 +3,14 @@
 import base64
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any, Self
 
 from poemflow.producers.replies import Replies
 from poemflow.producers.subscription import Subscription
 from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import BadInput, PoemflowError
-from poemflow.schemas.records import MAX_NAME_LENGTH, check_fields, check_size
+from poemflow.schemas.records import check_fields, check_size
 from poemflow.schemas.settings import ExplainSettings
 from poemflow.transport.broker import Broker, Headers, Record, Start
 from poemflow.transport.kafka.broker import KafkaBroker
@@ -93,14 +94,14 @@ class Client:
 
     def subscribe(self, start: Start = "end") -> Subscription:
         """Explanations from `start`: "end" (now), "beginning", or a datetime."""
-        if isinstance(start, str) and start not in ("end", "beginning"):
+        if not isinstance(start, datetime) and start not in ("end", "beginning"):
             raise PoemflowError(f'start is "end", "beginning" or a datetime, not {start!r}')
         return Subscription(self._broker.follow("explanations", start=start))
 
     def ask(self, value: bytes, headers: Headers = (), timeout: float = 30) -> bytes:
         """Publish one record's value and wait for its explanation, as JSON.
 
-        Raises BadInput if it is rejected, and TimeoutError.
+        Raises BadInput if it is rejected, and TimeoutError `timeout` seconds after Kafka took it.
         """
         with self._replies.expect() as expected:
             self._broker.send(
@@ -137,8 +138,7 @@ def _shared_fields(
 
 
 def _record(file: bytes, id: str | None, key: bytes | None, shared: dict[str, Any]) -> Record:
-    if id is not None and not (isinstance(id, str) and len(id) <= MAX_NAME_LENGTH):
-        raise BadInput("bad_field", f"an id is text of at most {MAX_NAME_LENGTH} characters")
+    check_fields({"image": "", "id": id})
     fields = shared if id is None else {"id": id, **shared}
     if "parts" in fields or "exemplar_count" in fields:  # only the JSON form carries these
         value = json.dumps({"version": 1, **fields, "image": base64.b64encode(file).decode()})

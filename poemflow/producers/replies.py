@@ -26,7 +26,12 @@ class Expected:
         return headers.REPLY, self.key
 
     def result(self, timeout: float) -> bytes:
-        reply = self.reply.result(timeout)
+        try:
+            reply = self.reply.result(timeout)
+        except TimeoutError:
+            raise TimeoutError(
+                f"no worker has answered in {timeout:g} s; the image stays in the queue"
+            ) from None
         if reply.value is None:
             rejection = Rejection.from_headers(dict(reply.headers))
             raise BadInput(rejection.error, rejection.reason)

@@ -16,6 +16,25 @@ REPLAYED = "poemflow-replayed"
 MISS = "poemflow-miss"
 REPLY = "poemflow-reply"  # the key under which a waiting caller wants a copy of the answer
 
+# Every value that ERROR can have.
+ERROR_CODES = (
+    "empty",
+    "bad_json",
+    "bad_field",
+    "bad_base64",
+    "newer_version",
+    "record_too_large",
+    "metadata_too_large",
+    "image_too_large",
+    "empty_image",
+    "not_an_image",
+    "damaged_image",
+    "unsupported_image",
+    "model_failed",
+    "kills_worker",
+    "output_too_large",
+)
+
 
 def without_own(headers: Iterable[tuple[str, bytes | None]]) -> list[tuple[str, bytes | None]]:
     return [(name, value) for name, value in headers if not name.startswith("poemflow-")]

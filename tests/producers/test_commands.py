@@ -1,6 +1,8 @@
 """`publish`, `tail`, `replay`, `export`, `forget` and `Client`, with no worker in between."""
 
 import json
+import os
+import re
 import time
 from contextlib import closing
 from datetime import UTC, datetime
@@ -11,11 +13,12 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import poemflow
-from benchmarks.rig import environment
+from benchmarks.rig import ROOT, environment
 from poemflow.cli import build_app
 from poemflow.images.png import png_bytes
 from poemflow.producers.history import read_history
 from poemflow.schemas.errors import BadInput, PoemflowError
+from poemflow.schemas.headers import ERROR_CODES
 from poemflow.schemas.records import read_record
 from poemflow.transport.broker import Record
 from poemflow.transport.entries import SharedEntries
@@ -83,12 +86,13 @@ def test_tail_prints_lines_from_where_it_is_told(run, broker):
     broker.send([explanation("a", metadata={"id": 'ü"'}), explanation('ü"')])
     time.sleep(0.01)
     between = datetime.now(UTC).isoformat()
-    broker.send([explanation("c")])
+    broker.send([explanation("c"), explanation(r"\xff.png")])
     assert (
         ids("--from-beginning", "--count", 2) == ids("--since", "5m", "--count", 2) == ["a", 'ü"']
     )
     assert ids("--since", between, "--count", 1) == ["c"]
     assert ids("--id", 'ü"', "--count", 1) == ['ü"']
+    assert ids("--id", os.fsdecode(b"\xff.png"), "--count", 1) == [r"\xff.png"]
 
 
 def rejection(id, code, value=b"file", **more):
@@ -108,10 +112,23 @@ def test_replay_sends_rejections_in_again_under_their_own_ids(run, broker):
     )
     first = json.loads(run("tail", "--rejected", "--from-beginning", "--count", 1).stdout)
     assert (first["id"], first["error"], first["reason"]) == ("p.images-0-7", "model_failed", "why")
-    assert "1 were too large" in run("replay", "--code", "model_failed").stderr
+    assert "Left out 1, too large" in run("replay", "--code", "model_failed").stderr
     (record,) = published(broker)
     assert (fields(record).id, fields(record).source) == ("p.images-0-7", "cam")
     assert (record.key, record.value, record.header("poemflow-error")) == (b"k", b"file", None)
+
+
+def test_replay_refuses_a_code_that_no_rejection_has():
+    with pytest.raises(PoemflowError, match=r"the code model_fail; use .*model_failed"):
+        CliRunner().invoke(build_app(), ["replay", "--code", "model_fail"], catch_exceptions=False)
+
+
+def test_replay_knows_the_codes_that_are_raised_and_documented():
+    source = "".join(path.read_text() for path in (ROOT / "poemflow").rglob("*.py"))
+    never_in_a_topic = {"unreadable_file", "not_an_explanation"}
+    assert set(re.findall(r'BadInput\(\s*"(\w+)"', source)) - never_in_a_topic == set(ERROR_CODES)
+    page = (ROOT / "docs/messages.md").read_text()
+    assert [code for code in ERROR_CODES if f"`{code}`" not in page] == []
 
 
 def test_export_saves_the_newest_images_under_safe_names(run, broker, tmp_path):

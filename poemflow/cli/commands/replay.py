@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from poemflow.cli.options import Kafka, Prefix, Since
+from poemflow.schemas.errors import PoemflowError
 
 
 def replay(
@@ -22,9 +23,12 @@ def replay(
     from poemflow.producers.history import read_history
     from poemflow.producers.replay import replay_rejections
     from poemflow.schemas.connection import Connection
+    from poemflow.schemas.headers import ERROR_CODES
     from poemflow.training.progress import Progress
     from poemflow.transport.kafka.broker import KafkaBroker
 
+    if unknown := [code for code in codes or [] if code not in ERROR_CODES]:
+        raise PoemflowError(f"no error has the code {unknown[0]}; use {', '.join(ERROR_CODES)}")
     progress, now = Progress(), datetime.now(UTC)
     broker = KafkaBroker(Connection.parse(kafka=kafka, prefix=prefix))
     broker.topics.require("rejected")
@@ -32,8 +36,8 @@ def replay(
     fates = replay_rejections(
         broker, progress.track(rejections, "Replaying"), codes or [], ids or []
     )
-    progress.say(f"Sent {fates['sent']:,} records again.")
+    progress.say(f"Sent {fates['sent']:,} record{'s' * (fates['sent'] != 1)} again.")
     if fates["too_large"]:
-        progress.say(f"{fates['too_large']:,} were too large to be kept whole; publish those anew.")
+        progress.say(f"Left out {fates['too_large']:,}, too large to be kept or sent whole.")
     if fates["sent"]:
         progress.say(f"They stay in the topic: next time, add --since {now:%Y-%m-%dT%H:%M:%SZ}")

@@ -24,6 +24,7 @@ def tail(
     ] = False,
 ) -> None:
     """Print explanations as they are committed, one JSON object a line."""
+    import os
     import sys
     from contextlib import closing
 
@@ -33,6 +34,7 @@ def tail(
 
     if from_beginning and since:
         raise PoemflowError("give --from-beginning or --since, not both")
+    id = id and os.fsencode(id).decode(errors="backslashreplace")  # as `publish` spells a path
     broker = KafkaBroker(Connection.parse(kafka=kafka, prefix=prefix))
     follower = broker.follow(
         "rejected" if rejected else "explanations",
