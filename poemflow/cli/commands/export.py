@@ -37,4 +37,6 @@ def export(
         progress.say(f"Left out {unreadable:,} records that hold no readable image.")
     if not saved:
         raise PoemflowError(f"{broker.topics.name('images')} holds no such images")
-    progress.say(f"Saved {saved:,} images. Next: poemflow fit --images {folder} ...")
+    progress.say(
+        f"Saved {saved:,} image{'s' * (saved != 1)}. Next: poemflow fit --images {folder} ..."
+    )
