@@ -12,6 +12,8 @@ from poemflow.training.export import to_onnx
 from poemflow.training.networks import halving, perceptron, to_planes
 from poemflow.training.seeding import seeded_torch
 
+BATCH = 256
+
 
 def train_classifier(digits: Digits, pace: Iterable[float]) -> bytes:
     """A small CNN, as ONNX: float32 NCHW in 0-1, logits out."""
@@ -25,5 +27,5 @@ def train_classifier(digits: Digits, pace: Iterable[float]) -> bytes:
             shifted = planes[rows].roll(torch.randint(-1, 2, (2,)).tolist(), dims=(2, 3))
             return functional.cross_entropy(network(shifted).float(), labels[rows])
 
-        descend(network, loss_of, labels, pace)
+        descend(network, loss_of, labels, BATCH, pace)
     return to_onnx(network, planes[:2].contiguous())

@@ -33,7 +33,13 @@ def choose_dims(pixels: Pixels, class_count: int) -> int:
 
 
 def train_autoencoder(
-    pixels: Pixels, scores: Floats, labels: Ints, dims: int, pace: Iterable[float], device: str
+    pixels: Pixels,
+    scores: Floats,
+    labels: Ints,
+    dims: int,
+    batch: int,
+    pace: Iterable[float],
+    device: str,
 ) -> dict[str, bytes]:
     """Return the encoder, the decoder and the discriminator as ONNX."""
     shape, class_count = pixels.shape[1:], scores.shape[1]
@@ -49,16 +55,16 @@ def train_autoencoder(
     targets = (torch.from_numpy(scores).to(device) + functional.one_hot(decided, class_count)) / 2
 
     def loss_of(rows: Tensor) -> Tensor:
-        batch = images[rows]
-        codes = encoder(batch).float()
+        drawn = images[rows]
+        codes = encoder(drawn).float()
         noisy = codes + CODE_NOISE * torch.randn_like(codes)
         return (
-            functional.mse_loss(decoder(noisy).float(), batch / 255)
+            functional.mse_loss(decoder(noisy).float(), drawn / 255)
             + LABEL_WEIGHT * functional.cross_entropy(head(noisy).float(), targets[rows])
             + _adversarial_loss(discriminator, codes)
         )
 
-    descend(networks, loss_of, decided, pace)
+    descend(networks, loss_of, decided, batch, pace)
     two_codes = torch.zeros(2, dims)
     return {
         "encoder": to_onnx(encoder, images[:2].cpu()),

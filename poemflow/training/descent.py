@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from poemflow.training.plan import BATCH
 from poemflow.training.precision import fast_math
 
 PEAK_RATE = 3e-3
@@ -16,6 +15,7 @@ def descend(
     module: torch.nn.Module,
     loss_of: Callable[[torch.Tensor], torch.Tensor],
     labels: torch.Tensor,
+    batch: int,
     pace: Iterable[float],
 ) -> None:
     """Take an AdamW step on `loss_of(rows)` for each share of the way that `pace` yields.
@@ -28,7 +28,7 @@ def descend(
     for done in pace:
         rate = PEAK_RATE * min(0.02 + done / WARM_UP, 1) * (1 + math.cos(math.pi * done)) / 2
         optimiser.param_groups[0]["lr"] = rate
-        rows = torch.searchsorted(shares, torch.rand(BATCH).double() * shares[-1])
+        rows = torch.searchsorted(shares, torch.rand(batch).double() * shares[-1])
         with fast_math(labels.device.type):
             loss = loss_of(rows.to(labels.device))
         optimiser.zero_grad()

@@ -8,11 +8,11 @@ import numpy as np
 from poemflow.schemas.manifest import AbeleSpec
 from poemflow.schemas.settings import FitSettings
 
-BATCH = 256
 LARGEST_WORKING_SIDE = 64
 SLOW_CALL = 1e-3  # seconds; such a model is asked as little as can be
 
-# Seconds on two server cores, for 1,000 pixel values. Deadlines catch a slower machine.
+# Seconds on two server cores, for 1,000 pixel values and 256 images a step. Deadlines catch a
+# slower machine.
 _AUTOENCODER_STEP, _SALIENCY_STEP, _FLOW_IMAGE, _ENTRY = 0.012, 0.005, 0.0015, 0.008
 _FIXED_SECONDS = 10  # exporting the networks, and writing
 _TRAINING_SHARE, _CALLING_SHARE = 0.35, 0.4  # of the budget
@@ -21,6 +21,7 @@ _TRAINING_SHARE, _CALLING_SHARE = 0.35, 0.4  # of the budget
 @dataclass(frozen=True)
 class Plan:
     steps: int  # of training, for each network
+    batch: int  # images a step
     flow_images: int
     masked_images: int
     mask_pairs: int  # for each of those
@@ -43,7 +44,9 @@ def make_plan(
 ) -> Plan:
     """`images` are for training, with `values` numbers each at the working size."""
     budget = max(budget - _FIXED_SECONDS, 1)
-    weight = max(1, values / 1000) ** 0.75
+    # A small set needs as many steps, or its exemplars grow alike, but smaller ones do.
+    batch = int(np.clip(images / 8, 128, 256))
+    weight = max(1, values / 1000) ** 0.75 * ((batch + 64) / 320)
     steps = int(np.clip(images / 8, 1000, 5000))
     step_seconds = weight * (_AUTOENCODER_STEP + _SALIENCY_STEP * settings.saliency)
     pace = min(1, _TRAINING_SHARE * budget / (steps * step_seconds + images * _FLOW_IMAGE))
@@ -74,6 +77,7 @@ def make_plan(
     evaluation_calls = int(np.clip(0.1 * calls, 200, 100_000))
     return Plan(
         steps=steps,
+        batch=batch,
         flow_images=flow_images,
         masked_images=masked_images,
         mask_pairs=mask_pairs,

@@ -91,6 +91,7 @@ def train_map_network(
     class_count: int,
     fill: Pixels,
     seen: Observations,
+    batch: int,
     pace: Iterable[float],
     device: str,
 ) -> bytes:
@@ -108,7 +109,7 @@ def train_map_network(
         log_odds = torch.stack([baseline + lead, baseline - lead], dim=2)
         return functional.binary_cross_entropy_with_logits(log_odds, scores[rows].clamp(0, 1))
 
-    descend(network, loss_of, decided, pace)
+    descend(network, loss_of, decided, batch, pace)
     return to_onnx(network, images[:2].cpu(), decided[:2].cpu())
 
 

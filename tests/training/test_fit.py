@@ -116,3 +116,8 @@ def test_splits_are_disjoint_and_keep_each_labels_share():
 def test_a_plan_fits_its_budget(images, values, call_seconds):
     plan = make_plan(images, values, call_seconds, 600, FitSettings())
     assert sum(plan.seconds.values()) <= 600
+
+
+@pytest.mark.parametrize(("images", "batch"), [(75, 128), (750, 128), (3000, 256), (75_000, 256)])
+def test_only_a_small_set_trains_in_smaller_batches(images, batch):
+    assert make_plan(images, 784, 1e-5, 1200, FitSettings()).batch == batch

@@ -14,11 +14,12 @@ from poemflow.training.stages.fitting import Fitting
 
 def fit_latent_space(fitting: Fitting) -> LatentSpec:
     intake, training = fitting.material.intake, fitting.material.training
-    dims = fitting.settings.latent_dims or choose_dims(training.small, len(intake.classes))
-    pace = fitting.clock.pace("autoencoder", "Learning the latent space", fitting.plan.steps)
+    plan, settings = fitting.plan, fitting.settings
+    dims = settings.latent_dims or choose_dims(training.small, len(intake.classes))
+    pace = fitting.clock.pace("autoencoder", "Learning the latent space", plan.steps)
     scores = intake.scores[training.rows]
     files = train_autoencoder(
-        training.small, scores, training.labels, dims, pace, fitting.settings.device
+        training.small, scores, training.labels, dims, plan.batch, pace, settings.device
     )
     for name, onnx in files.items():
         fitting.draft.add_network(name, onnx)
@@ -42,7 +43,7 @@ def fit_latent_space(fitting: Fitting) -> LatentSpec:
         dims=dims,
         working_size=size,
         least_log_odds=calibration.least_log_odds(
-            networks["discriminator"], unseen.codes, fitting.settings.alpha
+            networks["discriminator"], unseen.codes, settings.alpha
         ),
         radius=calibration.radius(landmarks, unseen.codes),
     )

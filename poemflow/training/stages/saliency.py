@@ -35,7 +35,7 @@ def fit_saliency(fitting: Fitting, abele: Abele) -> SaliencySpec:
     pace = fitting.clock.pace("saliency", "Learning saliency", plan.steps)
     images, labels = training.small[places], training.labels[places]
     onnx = train_map_network(
-        images, labels, len(intake.classes), fill, seen, pace, fitting.settings.device
+        images, labels, len(intake.classes), fill, seen, plan.batch, pace, fitting.settings.device
     )
     fitting.draft.add_network("saliency", onnx)
 
