@@ -36,8 +36,8 @@ def train_flows(
     seed: int,
     progress: Progress,
 ) -> FittedFlows | None:
-    """None if the options ask for no properties, or if no flow does better than chance."""
-    if options.properties == "none":
+    """None if the options ask for no properties, or if no flow can do better than chance."""
+    if options.properties == "none" or len(np.unique(labels)) < 2:
         return None
     trainer = _Trainer(Examples(pixels, labels, class_count), seed, progress)
     held = Examples(held_pixels, held_labels, class_count)

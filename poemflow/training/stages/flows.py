@@ -29,6 +29,8 @@ def fit_flows(fitting: Fitting, options: FlowOptions) -> FlowsSpec | None:
         fitting.progress,
     )
     if fitted is None:
+        if options.properties != "none":
+            fitting.progress.say("No property beats chance, so there is no second opinion.")
         return None
     for name, onnx in fitted.networks.items():
         fitting.draft.add_network(name, onnx)

@@ -96,6 +96,11 @@ def test_blank_images_are_evidence_where_they_are_a_class(handwriting):
     assert "no stroke" in blank.ranking[0].rationale
 
 
+def test_labels_of_one_class_give_no_flows(handwriting):
+    pixels, labels = handwriting
+    assert train(pixels, labels * 0, properties="photos", flow_classifier="svm") is None
+
+
 def test_a_rare_class_is_drawn_as_often_as_a_common_one():
     labels = np.repeat([0, 2], [99, 1])
     rows = Examples(None, labels, 3).draw(198, np.random.default_rng(0))
