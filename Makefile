@@ -28,7 +28,7 @@ stack-down:
 	$(PYTHON) -m scripts.stack down
 
 $(BIN)/python:
-	@if command -v uv >/dev/null; then uv venv --python '>=3.11,<3.15' .venv; else \
+	@if command -v uv >/dev/null; then uv venv --seed --python '>=3.11,<3.15' .venv; else \
 	  $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "poemflow needs Python 3.11")' \
 	  && $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv || { rm -rf .venv; exit 1; }; fi
 

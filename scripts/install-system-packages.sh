@@ -24,6 +24,11 @@ if command -v apt-get >/dev/null && $as_root true 2>/dev/null; then
     $as_root apt-get update -qq
     # shellcheck disable=SC2086
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
+    case "$missing" in
+        *redis-server* | *prometheus*)
+            echo "*** Debian starts redis-server and prometheus as services, which poemflow does not" \
+                "use. To free their ports: systemctl disable --now NAME" >&2 ;;
+    esac
 else
     echo "*** Please install these packages (Debian's names):$missing" >&2
 fi
