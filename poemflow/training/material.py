@@ -48,7 +48,7 @@ class Material:
         if count < FEWEST_IMAGES or min(len(splits.calibration), len(splits.held_out)) < 2:
             raise PoemflowError(
                 f"{count:,} images are too few for {len(set(labels.tolist()))} labels; fit needs "
-                f"{FEWEST_IMAGES} and 5 of each label, and works well from 1,000"
+                f"{FEWEST_IMAGES} and 5 of each label, and should have 1,000 or more"
             )
 
         def sample(rows: Ints) -> Sample:
