@@ -18,21 +18,20 @@ from benchmarks.peers import PEERS
 from benchmarks.plot import plot_quality_against_time
 from benchmarks.timing import ROUNDS, race
 from poemflow import Explainer
+from poemflow.bundle import Bundle
 from poemflow.engine.base import Base
 from poemflow.evaluation.saliency import saliency_scores
-from poemflow.explainer.jobs import Job
 from poemflow.images.png import decode_png, png_bytes
 from poemflow.schemas.explanation import ALL_PARTS
 
 TUNED_ON = 2000  # the first test images; timings use the others
-MATCH_BATCH = 256
+BATCH = 256
 
 
-def through(explainer: Explainer, files: Sequence[bytes], batch: int, parts=None) -> None:
+def through(explainer: Explainer, files: Sequence[bytes], batch: int = BATCH) -> None:
     """From image bytes to JSON bytes."""
     for start in range(0, len(files), batch):
-        jobs = [Job("id", explainer.read(f), parts=parts) for f in files[start : start + batch]]
-        for explanation in explainer.process(jobs, "build").results:
+        for explanation in explainer.explain(files[start : start + batch]):
             explanation.model_dump_json().encode()
 
 
@@ -48,9 +47,10 @@ def against_peers(
     """Prints the comparison, and returns each method's seconds and saliency score."""
     test = bundles.model_and_data(name)[1].test
     explainer = Explainer.load(bundles.fitted(name))
-    explainer.frozen().explain(test[: min(TUNED_ON, timed // 2)])
+    warm_up = test[: min(TUNED_ON, timed // 2)]
+    explainer.frozen().explain(warm_up)
     images = test[min(TUNED_ON, len(test) // 2) :][:timed]
-    classifier, frozen, batch = explainer.model.classifier, explainer.frozen(), explainer.batch_size
+    classifier, frozen = explainer.model.classifier, explainer.frozen()
     is_hit = frozen.base.match(explainer.space.encode(images), classifier.labels(images)).fitted
     files = [png_bytes(image) for image in images]
     hits = [file for file, hit in zip(files, is_hit, strict=True) if hit]
@@ -59,11 +59,11 @@ def against_peers(
     # Each runs on images of its own, so that none finds its exemplars drawn by another.
     contenders = {
         "bare model": (classifier.scores, images),
-        "hit": (partial(through, frozen, batch=batch), hits),
-        "whole stream": (partial(through, Explainer.load(explainer.bundle), batch=batch), files),
+        "hit": (partial(through, frozen), hits),
+        "whole stream": (partial(through, Explainer.load(explainer.bundle)), files),
         "hit, one at a time": (partial(through, frozen, batch=1), hits[-few:]),
         "hit, no saliency or properties": (
-            partial(through, Explainer.load(explainer.bundle), batch=batch, parts=spine),
+            partial(through, Explainer.load(explainer.bundle, parts=spine)),
             hits,
         ),
         "miss": (partial(through, explainer.frozen(0), batch=8), files[-few:]),
@@ -96,22 +96,28 @@ def against_peers(
             f"{time / seconds['hit']:>8.2f}{'1/' + format(seconds['SHAP'] / time, '.1f'):>9}"
             + (f"{scores[method]:>10.3f}" if method in scores else "")
         )
-    by_stage(frozen, hits[: 5 * scored])
+    by_stage(explainer.bundle, hits[: 5 * scored], warm_up)
     return {"poemflow" if m == "hit" else m: (seconds[m], scores[m]) for m in scores}
 
 
-def by_stage(explainer: Explainer, files: Sequence[bytes]) -> None:
+def by_stage(bundle: Bundle, files: Sequence[bytes], warm_up: np.ndarray) -> None:
     """A part's cost is what it adds to a bare prediction, its PNGs and its JSON included."""
-    run = partial(through, explainer, batch=explainer.batch_size)
+
+    def with_only(parts: set[str]) -> Callable[[Sequence[bytes]], None]:
+        explainer = Explainer.load(bundle, parts=parts)
+        explainer.explain(warm_up)
+        return partial(through, explainer)
+
+    reader = Explainer.load(bundle)
     stages = {
         "exemplars and their difference": {"exemplars", "exemplar_difference"},
         **{part: {part} for part in ("rule", "counterexemplars", "saliency", "properties")},
     }
     seconds = race(
         {
-            "decode": (lambda some: [explainer.read(file) for file in some], files),
-            "prediction": (partial(run, parts=frozenset()), files),
-            **{s: (partial(run, parts=frozenset(parts)), files) for s, parts in stages.items()},
+            "decode": (lambda some: [reader.read(file) for file in some], files),
+            "prediction": (with_only(set()), files),
+            **{s: (with_only(parts), files) for s, parts in stages.items()},
         }
     )
     costs = {
@@ -139,7 +145,7 @@ def match_scaling(name: str) -> None:
         base = Base(copies, codes.shape[1], len(explainer.bundle.manifest.classes), 0)
 
         def work(rows: Sequence) -> None:
-            for some in np.array_split(rows, len(rows) // MATCH_BATCH):
+            for some in np.array_split(rows, len(rows) // BATCH):
                 base.match(codes[some], labels[some])
 
         return work

@@ -75,19 +75,15 @@ class Shelf:
     def _scan(self, codes: Floats, start: int, stop: int) -> Ints:
         page = slice(start, min(stop, len(self.entries)))
         centres, low, high = self._by_dimension[page, :3].swapaxes(0, 1)
-        found = np.full(len(codes), NONE)
         step, few = max(1, SCAN_CELLS // centres.size), min(NEAREST_FEW, len(centres))
-        for first in range(0, len(codes), step):
-            some = codes[first : first + step]
-            holds = Boxes(low, high).contain(some[:, None])
-            if holds.any():
-                distances = np.vecdot(centres, centres) - 2 * (some @ centres.T)
-                distances[~holds] = np.inf
-                rows = distances.argpartition(few - 1, axis=1)[:, :few]
-                rows.sort(axis=1)
-                eligible = holds[np.arange(len(some))[:, None], rows]
-                found[first : first + step] = self._most_precise(start + rows, eligible)
-        return found
+        if len(codes) > step:
+            pieces = np.split(codes, range(step, len(codes), step))
+            return np.concatenate([self._scan(some, start, stop) for some in pieces])
+        holds = Boxes(low, high).contain(codes[:, None])
+        distances = np.where(holds, np.vecdot(centres, centres) - 2 * (codes @ centres.T), np.inf)
+        rows = distances.argpartition(few - 1, axis=1)[:, :few]
+        rows.sort(axis=1)
+        return self._most_precise(start + rows, holds[np.arange(len(codes))[:, None], rows])
 
     def _shortlist(self, index: hnswlib.Index, codes: Floats) -> Ints:
         try:
@@ -100,7 +96,7 @@ class Shelf:
 
     def _most_precise(self, rows: Ints, eligible: Bools) -> Ints:
         chosen = np.where(eligible, self._merits[rows], -1).argmax(axis=1)
-        return np.where(eligible.any(axis=1), rows[np.arange(len(rows)), chosen], NONE)
+        return np.where(eligible, rows, NONE)[np.arange(len(rows)), chosen]
 
     def _extend_index(self) -> None:
         count = len(self.entries)

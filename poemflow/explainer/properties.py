@@ -13,6 +13,7 @@ from poemflow.engine.flows.knowledge import KnowledgeBase
 from poemflow.engine.flows.survey import CHUNK, survey
 from poemflow.engine.flows.voting import Committee, Tally
 from poemflow.explainer.rationale import nothing_to_check, rationale
+from poemflow.explainer.wire import numbers
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Properties
 from poemflow.schemas.flows import FlowsSpec
@@ -89,9 +90,9 @@ class SecondOpinion:
     ) -> Iterator[Properties]:
         # Plain lists and one validation an image: this loop costs as much as all the classifiers.
         names, classes = self.names, self.classes
-        heaviest = np.argsort(-tally.weights[:, :-1], axis=1, kind="stable").tolist()
-        likeliest = np.argsort(-tally.with_model, axis=1, kind="stable")[:, :RANKED].tolist()
-        weights = tally.weights.astype(float).round(3).tolist()
+        heaviest = (-tally.weights[:, :-1]).argsort(axis=1, kind="stable").tolist()
+        likeliest = (-tally.with_model).argsort(axis=1, kind="stable")[:, :RANKED].tolist()
+        weights = numbers(tally.weights)
         for row, choices in enumerate(tally.votes.tolist()):
             opinion, prediction = tally.opinion.item(row), choices[-1]
             votes = [
