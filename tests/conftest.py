@@ -13,6 +13,10 @@ pytest_plugins = ["tests.stack"]
 # torch's threads spin, and would fight with the servers that the tests run.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# A developer's own settings must not send the tests' images to their cluster.
+for name in [name for name in os.environ if name.startswith("POEMFLOW_")]:
+    del os.environ[name]
+
 # A shell starts a background job with Ctrl-C ignored, which the tests' children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
