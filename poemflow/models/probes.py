@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from poemflow.engine.arrays import Floats, Ints, Pixels
-from poemflow.engine.sampling import place_in_class
+from poemflow.engine.arrays import Floats, Pixels
+from poemflow.engine.sampling import classes_in_turn
 
 PROBES_FILE = "probes.npz"
 TOLERANCE = 0.01  # of a probability; well above what other hardware or another batch size does
@@ -25,7 +25,7 @@ class Probes:
         """Take each class's least certain images in turn: new weights move those the most."""
         count = np.clip(_VALUES // pixels[0].size, 4, 16)
         by_doubt = np.argsort(scores.max(axis=1), kind="stable")
-        chosen = by_doubt[take_turns(scores.argmax(axis=1)[by_doubt])[:count]]
+        chosen = by_doubt[classes_in_turn(scores.argmax(axis=1)[by_doubt])[:count]]
         return cls(np.array(pixels[chosen]), scores[chosen])
 
     @classmethod
@@ -37,8 +37,3 @@ class Probes:
         file = io.BytesIO()
         np.savez(file, pixels=self.pixels, scores=self.scores)
         return file.getvalue()
-
-
-def take_turns(labels: np.ndarray) -> Ints:
-    """Return an order of the rows: the first of each label, then the second of each, and so on."""
-    return np.lexsort((labels, place_in_class(labels)))

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from poemflow.engine.arrays import Floats, Ints, Pixels
+from poemflow.engine.sampling import classes_in_turn
 from poemflow.images.labels import Labels
 from poemflow.images.sets import ImageSet
 from poemflow.models.model import BATCH_VALUES
-from poemflow.models.probes import TOLERANCE, take_turns
+from poemflow.models.probes import TOLERANCE
 from poemflow.models.remote import ServerError
 from poemflow.models.scoring import in_batches, to_probabilities
 from poemflow.schemas.errors import PoemflowError
@@ -74,7 +75,7 @@ def _sample_rows(count: int, geometry: Geometry, labels: Labels | None) -> list[
     size = int(np.clip(_SAMPLE_VALUES // math.prod(geometry.shape), 96, 2000))
     rows = np.random.default_rng(0).permutation(count)
     if labels:
-        rows = rows[take_turns(np.array(labels.names)[rows])]
+        rows = rows[classes_in_turn(np.array(labels.names)[rows])]
     return sorted(rows[:size].tolist())
 
 
