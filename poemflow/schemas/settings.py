@@ -20,7 +20,7 @@ Device = Literal["cpu", "cuda"]
 
 class FitSettings(Options):
     base_size: NonNegativeInt = Field(5000, description="The most entries to build.")
-    seed: NonNegativeInt = Field(0, description="Seeds the splits and the training.")
+    seed: int = Field(0, ge=0, lt=2**32, description="Seeds the splits and the training.")
     time_budget: PositiveFloat = Field(
         1200, title="SECONDS", description="The time to keep within."
     )

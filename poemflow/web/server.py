@@ -86,5 +86,5 @@ def _explain_failure(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):  # an unknown path, or the wrong method for it
         return refusal(error.status_code, "bad_request", error.detail, error.headers)
     if isinstance(error, TimeoutError):
-        return refusal(504, "timeout", str(error) or "no worker has answered in time")
+        return refusal(504, "timeout", str(error))
     return refusal(503, "unavailable", str(error))

@@ -43,3 +43,9 @@ def test_a_report_that_cannot_be_written_stops_it_before_the_work(bundle_path, f
 
     assert "absent is not a folder" in str(result.exception)
     assert result.stderr == ""
+
+
+def test_images_may_be_a_pattern_that_the_shell_expands(bundle_path, folder):
+    result = run(bundle_path, "--images", *sorted(folder.glob("*/[0-2].png")), "--json")
+
+    assert json.loads(result.stdout)["overall"]["images"] == 3

@@ -13,6 +13,7 @@ def evaluate(
         list[str],
         typer.Option(help="Images that `fit` never saw: a folder, .npy, FILE.npz:KEY or idx."),
     ],
+    more_images: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
     labels: Annotated[
         str | None, typer.Option(help="Their true labels, if subfolders do not give them.")
     ] = None,
@@ -43,7 +44,7 @@ def evaluate(
     if report:
         check_destination(report)
     progress = Progress()
-    image_set = open_images(images)
+    image_set = open_images(images + (more_images or []))  # as from `--images *.png`
     explainer = Explainer.load(bundle, model, available_cores(), device)
     truth = read_labels(labels, image_set, explainer.bundle.manifest.classes)
     rows, pixels = read_sample(image_set, explainer.model.spec.geometry, sample, progress)
