@@ -43,7 +43,7 @@ def common_fields(
                     "origin": job.origin,
                 },
                 "prediction": prediction,
-                "summary": summary.reading(prediction["label"], prediction["confidence"]),
+                "summary": summary.reading(prediction),
                 "match": {
                     "hit": reason is None,
                     "entry": entry and entry.id,

@@ -1,5 +1,7 @@
 """The explanation in two sentences, from what the model confirmed and nothing else."""
 
+from typing import Any
+
 import numpy as np
 
 from poemflow.engine.arrays import Pixels
@@ -15,9 +17,18 @@ _CORNERS = (
 )
 
 
-def reading(label: str, confidence: float) -> str:
-    percent = "over 99%" if confidence >= 0.995 else f"{confidence:.0%}"
-    return f"The model reads {label} ({percent})."
+def reading(prediction: dict[str, Any]) -> str:
+    label, confidence, best = prediction["label"], prediction["confidence"], prediction["top"][0]
+    sentence = f"The model reads {label} ({percent(confidence)})"
+    if best["score"] > confidence:
+        sentence += (
+            f" by the thresholds set, though {best['label']} scores {percent(best['score'])}"
+        )
+    return f"{sentence}."
+
+
+def percent(share: float) -> str:
+    return "over 99%" if share >= 0.995 else "under 1%" if share < 0.005 else f"{share:.0%}"
 
 
 def changes(pixels: Pixels, edits: Pixels, labels: list[str]) -> list[str]:

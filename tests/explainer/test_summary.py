@@ -22,5 +22,16 @@ def test_a_change_is_placed_and_sized(rows, columns, sentence):
 
 
 def test_confidence_is_never_rounded_up_to_certainty():
-    assert reading("4", 0.971) == "The model reads 4 (97%)."
-    assert reading("4", 0.998) == "The model reads 4 (over 99%)."
+    assert read("4", {"4": 0.971}) == "The model reads 4 (97%)."
+    assert read("4", {"4": 0.998}) == "The model reads 4 (over 99%)."
+
+
+def test_a_label_that_a_threshold_chose_is_said_to_be_so():
+    assert read("cracked", {"sound": 0.8, "cracked": 0.2}) == (
+        "The model reads cracked (20%) by the thresholds set, though sound scores 80%."
+    )
+
+
+def read(label, scores):
+    top = [{"label": name, "score": score} for name, score in scores.items()]
+    return reading({"label": label, "confidence": scores[label], "top": top})
