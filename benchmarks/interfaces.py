@@ -6,30 +6,32 @@ python -m benchmarks.interfaces [forest cifar10 photos remote solar]
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import urllib3
-from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
 import poemflow
 from benchmarks import bundles, data, models
 from benchmarks.rig import Serve, Servers, environment, private_servers
+from poemflow.images.png import png_bytes
 from tests.models import mlserver
 
-FIT_IMAGES = 1000
+PHOTO_SIZE = 4240, 2830
+SHORT_BUDGET = "--time-budget", 120  # a slow model uses all the time that it is given
 POSTS = 10
 
 
 @dataclass(frozen=True)
 class Case:
     bundle: Path
-    images: list[Image.Image]  # ten times the usual number
+    images: list[bytes]  # ten times the usual number
     suffix: str = ".png"
     model: str | None = None
 
@@ -46,26 +48,42 @@ def command(*arguments: object, env: dict[str, str] | None = None) -> float:
     return seconds(partial(subprocess.run, line, check=True, stdout=quiet, stderr=quiet, env=env))
 
 
-def pictures(pixels: np.ndarray) -> list[Image.Image]:
-    return [Image.fromarray(image.squeeze()) for image in pixels]
+def pngs(pixels: np.ndarray) -> list[bytes]:
+    return [png_bytes(image, small=True) for image in pixels]
 
 
-def timed_fit(name: str, model: object, folder: Path, *options: object) -> Path:
-    """On 1,000 digits, then on 10,000."""
+def timed_fit(name: str, model: object, images: Sequence, folder: Path, *options: object) -> Path:
+    """On a tenth of the images, which are files or an array, and then on all."""
     times = []
-    for count in FIT_IMAGES, 10 * FIT_IMAGES:
-        np.save(folder / "reference.npy", data.load("mnist").train[:count])
-        inputs = "--model", model, "--images", folder / "reference.npy", "--pixels", "0-1"
-        times.append(command("fit", *inputs, *options, "--out", folder / "bundle"))
-    print(f"| {name} | `fit` | {FIT_IMAGES:,} | {times[0]:.0f} | {times[1]:.0f} |", flush=True)
+    for count in len(images) // 10, len(images):
+        sources = images[:count]
+        if isinstance(sources, np.ndarray):
+            np.save(folder / "reference.npy", sources)
+            sources = [folder / "reference.npy"]
+        inputs = "--model", model, "--pixels", "0-1", *options, "--out", folder / "bundle"
+        times.append(command("fit", *inputs, "--images", *sources))
+    print(f"| {name} | `fit` | {count // 10:,} | {times[0]:.0f} | {times[1]:.0f} |", flush=True)
     return folder / "bundle"
+
+
+def large_photos(scenes: np.ndarray, folder: Path) -> list[Path]:
+    """Small scenes at 12 megapixels, with a real photo's fine detail to decode."""
+    photo = cv2.imread(str(data.DATA / "data" / "formats" / "exif" / "Landscape_1.jpg"))
+    photo = cv2.resize(photo, PHOTO_SIZE)
+    detail = cv2.addWeighted(photo, 1, cv2.blur(photo, (31, 31)), -1, 128)
+    paths = [folder / f"{number}.jpg" for number in range(len(scenes))]
+    for scene, path in zip(scenes, paths, strict=True):
+        large = cv2.addWeighted(cv2.resize(scene[..., ::-1], PHOTO_SIZE), 1, detail, 1, -128)
+        cv2.imwrite(str(path), large, [cv2.IMWRITE_JPEG_QUALITY, 90])
+    return paths
 
 
 @contextmanager
 def open_case(name: str, folder: Path) -> Iterator[Case]:
     digits = data.load("mnist")
     if name == "forest":
-        yield Case(timed_fit(name, models.forest("mnist"), folder), pictures(digits.test[-5000:]))
+        bundle = timed_fit(name, models.forest("mnist"), digits.train[:10_000], folder)
+        yield Case(bundle, pngs(digits.test[-5000:]))
     elif name == "remote":
         flat = digits.train[:3000].reshape(3000, -1) / 255
         mlserver.write_model(
@@ -74,16 +92,21 @@ def open_case(name: str, folder: Path) -> Iterator[Case]:
         with mlserver.serving(folder) as server:
             url = f"{server}/v2/models/m"
             shape = "--size", 28, "--channels", 1, "--layout", "flat"
-            options = *shape, "--output-name", "predict_proba", "--time-budget", 120
-            bundle = timed_fit(name, url, folder, *options)
-            yield Case(bundle, pictures(digits.test[-500:]), model=url)
+            options = *shape, "--output-name", "predict_proba", *SHORT_BUDGET
+            bundle = timed_fit(name, url, digits.train[:10_000], folder, *options)
+            yield Case(bundle, pngs(digits.test[-500:]), model=url)
     elif name == "photos":
-        photo = Image.open(data.DATA / "data" / "formats" / "exif" / "Landscape_1.jpg")
-        crops = [photo.resize((4240, 2830), box=(n, 0, 1500 + n, 1000)) for n in range(0, 300, 6)]
-        yield Case(bundles.fitted("cifar10"), crops, ".jpg")
+        model, scenes = bundles.model_and_data("cifar10")
+        paths = large_photos(scenes.test[:1050], folder)
+        bundle = timed_fit(name, model, paths[50:], folder)
+        yield Case(bundle, [path.read_bytes() for path in paths[:50]], ".jpg")
+    elif name == "cifar10":
+        model, scenes = bundles.model_and_data(name)
+        yield Case(timed_fit(name, model, scenes.train[:10_000], folder), pngs(scenes.test[-1000:]))
     else:
-        test = bundles.model_and_data(name)[1].test
-        yield Case(bundles.fitted(name), pictures(test[-(10 if name == "solar" else 1000) :]))
+        model, cells = bundles.model_and_data(name)
+        timed_fit(name, model, cells.train[:2000], folder, *SHORT_BUDGET)
+        yield Case(bundles.fitted(name), pngs(cells.test[-10:]))
 
 
 def time_case(name: str, case: Case, folder: Path, servers: Servers) -> None:
@@ -94,7 +117,7 @@ def time_case(name: str, case: Case, folder: Path, servers: Servers) -> None:
         for count in len(case.images) // 10, len(case.images):
             (files := folder / str(count)).mkdir()
             for number, image in enumerate(case.images[:count]):
-                image.save(files / f"{number}{case.suffix}", quality=90)
+                (files / f"{number}{case.suffix}").write_bytes(image)
             explainer = poemflow.Explainer.load(case.bundle, case.model)
             total = count if count < len(case.images) else count + count // 10
             sent = command("publish", files, env=env)
@@ -105,6 +128,9 @@ def time_case(name: str, case: Case, folder: Path, servers: Servers) -> None:
                 "`tail`": tail(),
                 "`Explainer.explain`": seconds(partial(explainer.explain, files)),
                 "`explain`": command("explain", case.bundle, files, *model),
+                "`explain --report`": command(
+                    "explain", case.bundle, files, *model, "--report", folder / "report.html"
+                ),
                 "`evaluate`": command(
                     "evaluate", case.bundle, "--images", files, *model, *evaluation_cap(name, count)
                 ),
