@@ -82,9 +82,10 @@ def defaults(name: str) -> None:
     test, predictions = case.test, case.test.scores.argmax(axis=1)
     opinions = opinion(test.pixels, test.scores, predictions)
     right = predictions == test.labels
-    flagged = np.array([not each.agrees for each in opinions])
-    alone = np.array([int(each.label) for each in opinions]) == test.labels
-    together = np.array([int(each.ranking[0].label) for each in opinions]) == test.labels
+    # An image without an opinion is not flagged, and counts as wrong.
+    flagged = np.array([bool(each and not each.agrees) for each in opinions])
+    alone = np.array([each and int(each.label) for each in opinions]) == test.labels
+    together = np.array([each and int(each.ranking[0].label) for each in opinions]) == test.labels
     votes = opinion.probabilities(test.pixels).argmax(axis=2)
     each_flow = zip(opinion.names, (test.labels == votes.T).mean(axis=1), strict=True)
     del opinions  # or the garbage collector would walk them during the timings
@@ -128,7 +129,7 @@ def _costs(case: Case, opinion: SecondOpinion) -> list[str]:
 def paper(name: str) -> None:
     case = Case(name)
     held, test = case.held, case.test
-    predictions, nobody = test.scores.argmax(axis=1), np.zeros(len(test.labels), bool)
+    predictions = test.scores.argmax(axis=1)
     columns, rows = [], {measure: [] for measure in get_args(Measure)}
     for classifier in get_args(FlowClassifier):
         fitted, opinion = case.fit(FlowOptions(properties="strokes", flow_classifier=classifier))
@@ -142,7 +143,7 @@ def paper(name: str) -> None:
                 committee = calibrated(
                     options, KnowledgeBase(**counts), shares, on_held, held.labels
                 )
-                tally = committee.tally(on_test, test.scores, predictions, nobody)
+                tally = committee.tally(on_test, test.scores, predictions)
                 winners = tally.opinion, tally.with_model.argmax(axis=1)
                 cells.append(" / ".join(f"{100 * np.mean(w == test.labels):.1f}" for w in winners))
     print(

@@ -5,31 +5,33 @@ from typing import Any
 import numpy as np
 
 from poemflow.engine.arrays import Floats, Ints, Pixels
-from poemflow.evaluation.columns import Columns, join, mean
+from poemflow.engine.classifier import NO_LABEL
+from poemflow.evaluation.columns import Columns, mean
 from poemflow.explainer.explainer import Explainer
-from poemflow.schemas.opinion import agreement
 
 FLOW = "flow:"
 
 
 def ask_flows(explainer: Explainer, pixels: Pixels, scores: Floats, labels: Ints) -> Columns:
-    """Return for each image the second opinion's label, each flow's, and whether they judge it."""
+    """Return for each image the second opinion's label and each flow's, or NO_LABEL."""
     if explainer.second_opinion is None:
         return {}
     index_of = {name: index for index, name in enumerate(explainer.bundle.manifest.classes)}
-    opinions = explainer.second_opinion(pixels, scores, labels)
-    flows = join({FLOW + v.property: [index_of[v.label]] for v in each.votes} for each in opinions)
-    return flows | {
-        "opinion": np.array([index_of[opinion.label] for opinion in opinions]),
-        "judged": np.array([agreement(opinion) is not None for opinion in opinions]),
-    }
+    names = ["opinion", *(FLOW + name for name in explainer.second_opinion.names)]
+    columns = {name: np.full(len(pixels), NO_LABEL) for name in names}
+    for row, opinion in enumerate(explainer.second_opinion(pixels, scores, labels)):
+        if opinion:
+            columns["opinion"][row] = index_of[opinion.label]
+            for vote in opinion.votes:
+                columns[FLOW + vote.property][row] = index_of[vote.label]
+    return columns
 
 
 def opinion_figures(surveyed: Columns) -> dict[str, Any]:
     """An image on which the flows abstain is not flagged, and counts in no other figure."""
-    if "opinion" not in surveyed or not surveyed["judged"].any():
+    if "opinion" not in surveyed or not (judged := surveyed["opinion"] != NO_LABEL).any():
         return {}
-    judged, truth = surveyed["judged"], surveyed.get("truth", surveyed["label"])
+    truth = surveyed.get("truth", surveyed["label"])
     flagged = judged & (surveyed["opinion"] != surveyed["label"])
     figures = {
         "second_opinion_agrees": mean(~flagged[judged]),

@@ -148,3 +148,5 @@ class Composer:
         opinions = self.second_opinion(batch.pixels[rows], batch.scores[rows], batch.labels[rows])
         for order, opinion in zip(orders, opinions, strict=True):
             order.fields["properties"] = opinion
+            if opinion is None:
+                order.fields["notes"].append(notes.TOO_BLANK)

@@ -33,6 +33,11 @@ NO_PROPERTIES = Note(
     part="properties",
     message="This bundle has no property flows: they were turned off, or none beat chance.",
 )
+TOO_BLANK = Note(
+    code="blank",
+    part="properties",
+    message="The image is too blank or faint for a separate check of its properties.",
+)
 
 
 @cache

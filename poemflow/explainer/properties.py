@@ -12,7 +12,7 @@ from poemflow.engine.flows.catalogue import SETS, PropertySet
 from poemflow.engine.flows.knowledge import KnowledgeBase
 from poemflow.engine.flows.survey import CHUNK, survey
 from poemflow.engine.flows.voting import Committee, Tally
-from poemflow.explainer.rationale import nothing_to_check, rationale
+from poemflow.explainer.rationale import rationale
 from poemflow.explainer.wire import numbers
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Properties
@@ -73,21 +73,18 @@ class SecondOpinion:
 
     def __call__(
         self, pixels: Pixels, model_scores: Floats, model_labels: Ints
-    ) -> list[Properties]:
-        opinions: list[Properties] = []
+    ) -> list[Properties | None]:
+        """None for a blank image, of which flows can only guess, unless they learnt from some."""
+        opinions: list[Properties | None] = []
         for rows in _chunks(len(pixels)):
             seen = survey(self.properties, pixels[rows])
-            # What flows make of a blank image is guesswork, unless they have learnt from some.
-            abstain = seen.blank & (not self.knows_blank)
-            tally = self.committee.tally(
-                self.network(seen.features), model_scores[rows], model_labels[rows], abstain
-            )
-            opinions += self._worded(tally, seen.found, abstain.tolist())
+            probabilities = self.network(seen.features)
+            tally = self.committee.tally(probabilities, model_scores[rows], model_labels[rows])
+            for opinion, is_blank in zip(self._worded(tally, seen.found), seen.blank, strict=True):
+                opinions.append(None if is_blank and not self.knows_blank else opinion)
         return opinions
 
-    def _worded(
-        self, tally: Tally, found: list[tuple[str, ...]], abstain: list[bool]
-    ) -> Iterator[Properties]:
+    def _worded(self, tally: Tally, found: list[tuple[str, ...]]) -> Iterator[Properties]:
         # Plain lists and one validation an image: this loop costs as much as all the classifiers.
         names, classes = self.names, self.classes
         heaviest = (-tally.weights[:, :-1]).argsort(axis=1, kind="stable").tolist()
@@ -107,26 +104,23 @@ class SecondOpinion:
             confidence = tally.with_model[row].item
             ranked = [label for label in likeliest[row] if confidence(label) >= WORTH_RANKING]
             ranked += sorted({prediction, opinion}.difference(ranked), key=confidence, reverse=True)
-            ranking = [self._ranked(tally, row, label, votes, abstain[row]) for label in ranked]
+            ranking = [self._ranked(tally, row, label, votes) for label in ranked]
             verdict = {"label": classes[opinion], "agrees": opinion == prediction}
             yield Properties.model_validate(verdict | {"votes": votes, "ranking": ranking})
 
     def _ranked(
-        self, tally: Tally, row: int, label: int, votes: list[dict[str, Any]], abstain: bool
+        self, tally: Tally, row: int, label: int, votes: list[dict[str, Any]]
     ) -> dict[str, Any]:
         name, confidence = self.classes[label], tally.with_model.item(row, label)
-        if abstain:
-            sentence = nothing_to_check(self.properties.subject, name)
-        else:
-            sentence = rationale(
-                self.properties.subject,
-                name,
-                [vote["found"] for vote in votes if vote["label"] == name],
-                is_opinion=label == tally.opinion.item(row),
-                is_prediction=label == tally.votes.item(row, -1),
-                without_model=tally.without_model.item(row, label),
-                with_model=confidence,
-            )
+        sentence = rationale(
+            self.properties.subject,
+            name,
+            [vote["found"] for vote in votes if vote["label"] == name],
+            is_opinion=label == tally.opinion.item(row),
+            is_prediction=label == tally.votes.item(row, -1),
+            without_model=tally.without_model.item(row, label),
+            with_model=confidence,
+        )
         return {
             "label": name,
             "confidence": round(confidence, 3),

@@ -3,17 +3,14 @@
 from collections.abc import Sequence
 
 from poemflow.engine.flows.findings import listed
+from poemflow.explainer.summary import percent
 
 MOST_REASONS = 4
 
 
 def _sureness(confidence: float) -> str:
     level = "low" if confidence < 0.25 else "high" if confidence > 0.75 else "medium"
-    return f"{level} confidence, {_percent(confidence)}"
-
-
-def _percent(share: float) -> str:
-    return "over 99%" if share >= 0.995 else "under 1%" if share < 0.005 else f"{share:.0%}"
+    return f"{level} confidence, {percent(confidence)}"
 
 
 def rationale(
@@ -37,12 +34,6 @@ def rationale(
     sentence += f", from {grounds}." if grounds else "."
     if is_prediction and not is_opinion:
         sentence = f"The model reads {label}. {sentence}"
-    if _percent(with_model) != _percent(without_model):
-        sentence += f" Counting the model too, it is {_percent(with_model)}."
+    if percent(with_model) != percent(without_model):
+        sentence += f" Counting the model too, it is {percent(with_model)}."
     return sentence
-
-
-def nothing_to_check(subject: str, label: str) -> str:
-    return (
-        f"A separate check of the {subject} finds a blank or faint image, and cannot judge {label}."
-    )

@@ -16,16 +16,16 @@ _COMPRESSED = cv2.IMWRITE_PNG_COMPRESSION, 3, cv2.IMWRITE_PNG_FILTER, cv2.IMWRIT
 _AS_BGR = {3: cv2.COLOR_RGB2BGR, 4: cv2.COLOR_RGBA2BGRA}
 
 
-def png_bytes(pixels: Pixels) -> bytes:
-    """`pixels` is (height, width, channels): grey, RGB or RGBA."""
+def png_bytes(pixels: Pixels, small: bool = False) -> bytes:
+    """`pixels` is (height, width, channels): grey, RGB or RGBA. `small` always compresses."""
     channels = pixels.shape[2]
     image = pixels if channels == 1 else cv2.cvtColor(pixels, _AS_BGR[channels])
-    flags = _STORED if pixels.size <= _STORED_VALUES else _COMPRESSED
+    flags = _COMPRESSED if small or pixels.size > _STORED_VALUES else _STORED
     return cv2.imencode(".png", image, flags)[1].tobytes()
 
 
-def encode_png(pixels: Pixels) -> str:
-    return base64.b64encode(png_bytes(pixels)).decode()
+def encode_png(pixels: Pixels, small: bool = False) -> str:
+    return base64.b64encode(png_bytes(pixels, small)).decode()
 
 
 def decode_png(text: str) -> Pixels:

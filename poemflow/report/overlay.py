@@ -40,12 +40,12 @@ def map_values(published: PixelMap) -> Floats:
 
 
 def change_between(before: Pixels, after: Pixels) -> Floats:
-    """Return (height, width) in -1 to 1: how much darker each pixel became.
+    """Return (height, width) in -1 to 1: how much brighter each pixel became.
 
     The channel that moved most speaks for a pixel, so that a change of hue shows too.
     """
-    loss = (before.astype(np.float32) - after) / 255
-    return np.take_along_axis(loss, np.abs(loss).argmax(axis=-1)[..., None], axis=-1)[..., 0]
+    gain = (after.astype(np.float32) - before) / 255
+    return np.take_along_axis(gain, np.abs(gain).argmax(axis=-1)[..., None], axis=-1)[..., 0]
 
 
 def overlay_of(values: Floats) -> Overlay:

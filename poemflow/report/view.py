@@ -17,7 +17,6 @@ from poemflow.report.overlay import backdrop_of, change_between, map_values, ove
 from poemflow.report.templating import percent, render, save_page
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Explanation
-from poemflow.schemas.opinion import agreement
 
 # Up to this size an image's pixels are drawn as squares, since smoothing would invent detail.
 COARSE_SIDE = 64
@@ -55,11 +54,8 @@ def stylesheet() -> Markup:
 
 def render_explanation(explanation: Explanation) -> Markup:
     try:
-        facts = {
-            "provenance": _provenance(explanation),
-            "agrees": agreement(explanation.properties),
-        }
-        return Markup(render("explanation.html", e=explanation, **facts, **_pictures(explanation)))
+        values = {"e": explanation, "provenance": _provenance(explanation)}
+        return Markup(render("explanation.html", **values, **_pictures(explanation)))
     except _DAMAGE as error:
         raise PoemflowError(f"explanation {explanation.id!r} is damaged") from error
 
@@ -86,7 +82,9 @@ def _pictures(explanation: Explanation) -> dict[str, Any]:
             overlay_of(change_between(pixels, decode_png(counter.image)))
             for counter in explanation.counterexemplars
         ],
-        "properties": {name: encode_png(picture) for name, picture in properties.items()},
+        "properties": {
+            name: encode_png(picture, small=True) for name, picture in properties.items()
+        },
     }
 
 

@@ -11,7 +11,6 @@ from pydantic import ValidationError
 
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.explanation import Explanation, Origin
-from poemflow.schemas.opinion import agreement
 from poemflow.transport.broker import Broker, Follower, Record
 
 KEPT = 1000
@@ -114,6 +113,6 @@ class Feed:
             label=explanation.prediction.label,
             source=explanation.source,
             miss=not explanation.match.hit,
-            disagreement=agreement(explanation.properties) is False,
+            disagreement=explanation.properties is not None and not explanation.properties.agrees,
             novelty=explanation.novelty_percentile or 0,
         )

@@ -43,12 +43,10 @@ def test_the_models_label_is_ranked_however_unlikely(explainer, digits):
 
 
 @pytest.mark.parametrize("level", [0, 255])
-def test_a_blank_image_gets_no_weight_and_no_claim(explainer, level):
+def test_a_blank_image_gets_a_note_and_no_second_opinion(explainer, level):
     [explanation] = explainer.frozen().explain(np.full((1, 28, 28, 1), level, np.uint8))
-    properties = explanation.properties
-    assert all(vote.weight == 0 and vote.found.startswith("no ") for vote in properties.votes)
-    assert all("cannot judge" in ranked.rationale for ranked in properties.ranking)
-    assert properties.ranking[0].label == explanation.prediction.label
+    assert explanation.properties is None
+    assert ("blank", "properties") in [(note.code, note.part) for note in explanation.notes]
 
 
 def test_a_bundle_with_an_unknown_property_is_refused_by_name(explainer):

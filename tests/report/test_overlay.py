@@ -13,7 +13,7 @@ def test_a_map_is_neutral_at_128_and_reaches_its_scale():
 
 def test_a_change_of_hue_shows_though_brightness_stays():
     before, after = np.array([[[[102, 0, 0]]], [[[0, 51, 51]]]], np.uint8)
-    assert change_between(before, after)[0] == pytest.approx([0.4])
+    assert change_between(before, after)[0] == pytest.approx([-0.4])
 
 
 def test_a_flat_map_has_no_peak():

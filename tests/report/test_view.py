@@ -32,9 +32,9 @@ def with_pictures(explanation, image, counter, signed_map):
 
 
 def top_against_bottom(explanation, shape=(28, 28, 1)):
-    """The top speaks for the label, and the counterexemplars darken it; the bottom is opposite."""
+    """The top speaks for the label, and the counterexemplars lighten it; the bottom is not."""
     is_top = np.indices(shape)[0] < shape[0] // 2
-    image, counter = np.full(shape, 90, np.uint8), np.where(is_top, 40, 140).astype(np.uint8)
+    image, counter = np.full(shape, 90, np.uint8), np.where(is_top, 140, 40).astype(np.uint8)
     return with_pictures(explanation, image, counter, np.where(is_top, 255, 1)[..., 0].astype("u1"))
 
 
@@ -127,7 +127,7 @@ def test_missing_parts_leave_their_notes_and_no_empty_headings(explanation):
 
 def test_a_blank_image_claims_no_second_opinion(explainer, digits):
     html = poemflow.show(explainer.frozen().explain(0 * digits[:1])[0])._repr_html_()
-    assert "No second opinion" in html
+    assert "too blank or faint" in html
     assert "A second opinion" not in html
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from poemflow.schemas.explanation import Match, Properties, Vote
+from poemflow.schemas.explanation import Match, Properties
 from poemflow.transport.broker import Record
 from poemflow.transport.memory import MemoryBroker
 from poemflow.web import feed as feed_module
@@ -31,19 +31,15 @@ def ask(feed, **query):
 
 def test_each_filter_picks_its_own(record):
     broker = MemoryBroker()
-
-    def dissent(weight):
-        vote = Vote(property="line", label="2", weight=weight, found="")
-        return Properties(label="2", agrees=False, votes=[vote], ranking=[])
-
+    dissent = Properties(label="2", agrees=False, votes=[], ranking=[])
     broker.send(
         [
             record("label", label="7"),
             record("source", source="cam"),
             record("miss", match=Match(hit=False)),
             Record("explanations", b"not one of ours"),
-            record("disagreement", properties=dissent(0.5)),
-            record("novelty", novelty_percentile=0.95, properties=dissent(0)),
+            record("disagreement", properties=dissent),
+            record("novelty", novelty_percentile=0.95),
         ]
     )
     feed = Feed(broker)

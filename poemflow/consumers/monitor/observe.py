@@ -25,7 +25,6 @@ from poemflow.schemas.monitoring import (
     Thumbnail,
     WorkerReport,
 )
-from poemflow.schemas.opinion import agreement
 
 THUMBNAILS = 8  # for each batch
 THUMBNAIL_SIDE = 48
@@ -50,7 +49,7 @@ def observe(
     explained = [result for result in results if isinstance(result, Explanation)]
     hits = [explanation for explanation in explained if explanation.match.hit]
     missed = [explanation for explanation in explained if not explanation.match.hit]
-    agreements = Counter(agreement(explanation.properties) for explanation in explained)
+    opinions = [e.properties for e in explained if e.properties is not None]
     failed = [result.code for result in results if isinstance(result, BadInput)]
     learned_hits = sum(hit.match.learned for hit in hits)
     reasons = [result.reason for result in results if isinstance(result, Miss)]
@@ -62,8 +61,8 @@ def observe(
         learned_hits=learned_hits if arriving else 0,
         misses_by_reason=Counter(reasons) if arriving else {},
         explained=len(explained),
-        second_opinions=agreements[True] + agreements[False],
-        disagreements=agreements[False],
+        second_opinions=len(opinions),
+        disagreements=sum(not opinion.agrees for opinion in opinions),
         corrupt_entries=worker.corrupt_entries,
         expired=worker.expired,
         rejected_by_code=Counter([*rejected, *failed]),

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from poemflow.engine.arrays import Bools, Floats, Ints
+from poemflow.engine.arrays import Floats, Ints
 from poemflow.engine.softmax import softmax
 from poemflow.schemas.flows import VoteKind
 
@@ -52,19 +52,16 @@ class Committee:
         """(images, classes): the mean of the flows' log-probabilities, by their effectiveness."""
         return self._flow_trust @ np.log(probabilities + DOUBT)
 
-    def tally(
-        self, probabilities: Floats, model_scores: Floats, model_labels: Ints, abstain: Bools
-    ) -> Tally:
-        """`probabilities` is (images, flows, classes). Where `abstain`, flows weigh nothing."""
+    def tally(self, probabilities: Floats, model_scores: Floats, model_labels: Ints) -> Tally:
+        """`probabilities` is (images, flows, classes)."""
         scores = np.concatenate([probabilities, model_scores[:, None]], axis=1)
         votes = scores.argmax(axis=2)
         votes[:, -1] = model_labels
         chosen = votes[..., None] == np.arange(scores.shape[2])
         support = self.effectiveness * (chosen if self.kind == "discrete" else scores)
-        support[abstain, :-1] = 0
         cast = support * chosen
         if self.kind == "pooled":
-            evidence = self.sharpness * self.evidence(probabilities) * ~abstain[:, None]
+            evidence = self.sharpness * self.evidence(probabilities)
             alone = softmax(evidence + np.log(self.class_shares))
             # Weights that sum to less than 1 would make two who agree less sure than either.
             fresh = max(FRESH, 1 - self._model_trust)

@@ -46,9 +46,7 @@ class Exam:
         with_model = np.concatenate([probabilities, model_scores[:, None]], axis=1)
         knowledge = KnowledgeBase.of(with_model, labels)
         committee = calibrated(options, knowledge, self.class_shares, probabilities, labels)
-        opinions = committee.tally(
-            probabilities, model_scores, model_scores.argmax(axis=1), np.zeros(len(rows), bool)
-        ).opinion
+        opinions = committee.tally(probabilities, model_scores, model_scores.argmax(axis=1)).opinion
         names = np.array([each.name for each in SETS[name].properties])
         scores = zip(names[useful].tolist(), knowledge.accuracies()[:-1], strict=True)
         spec = FlowsSpec(

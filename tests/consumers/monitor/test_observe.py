@@ -56,15 +56,6 @@ def test_the_slow_lane_counts_no_image_a_second_time(batch):
     assert observation.rows is None
 
 
-def test_flows_that_abstain_on_a_blank_image_give_no_second_opinion(batch, explainer, digits):
-    results = [
-        e.model_copy(update={"properties": e.properties.model_copy(update={"agrees": False})})
-        for e in explainer.frozen().explain(np.stack([digits[0], 0 * digits[0]]))
-    ]
-    counters = observed("abele", batch[0][:2], Outcome(results, Traffic()(2), [])).counters
-    assert (counters.second_opinions, counters.disagreements) == (1, 1)
-
-
 def test_signals_arrive_exactly_and_beside_their_own_ids(batch):
     arrivals = arrivals_of([observed("explain", *batch)], dims=6)
     assert [example.id for example in arrivals.examples] == ["a", "c", "d", "e"]

@@ -5,7 +5,7 @@ from poemflow.engine.flows.knowledge import KnowledgeBase
 from poemflow.engine.flows.voting import Committee
 
 
-def tally(kind, effectiveness, flows, model, model_label=None, shares=None, abstain=False):
+def tally(kind, effectiveness, flows, model, model_label=None, shares=None):
     """One image. The flows have an explainability of 1 and the model of 0."""
     classes = len(model)
     committee = Committee(
@@ -15,7 +15,7 @@ def tally(kind, effectiveness, flows, model, model_label=None, shares=None, abst
         np.float32(shares or [1 / classes] * classes),
     )
     label = np.argmax(model) if model_label is None else model_label
-    return committee.tally(np.float32([flows]), np.float32([model]), [label], np.array([abstain]))
+    return committee.tally(np.float32([flows]), np.float32([model]), [label])
 
 
 def test_recall_picks_the_wrong_class_and_pars_the_right_one():
@@ -61,14 +61,6 @@ def test_pooling_counts_how_common_a_class_is_once():
 def test_the_model_votes_for_its_label_under_a_threshold():
     result = tally("discrete", 1, [[1, 0]], model=[0.8, 0.2], model_label=1)
     assert result.with_model[0] == pytest.approx([0.5, 0.5])
-
-
-@pytest.mark.parametrize("kind", ["pooled", "probability", "discrete"])
-def test_flows_that_abstain_leave_the_ranking_to_the_model(kind):
-    result = tally(kind, 1, [[1, 0]], model=[0.1, 0.9], abstain=True)
-    assert result.without_model[0] == pytest.approx([0.5, 0.5])
-    assert result.with_model.argmax() == 1
-    assert result.explainability[0, 1] == 0
 
 
 def test_a_weak_model_that_agrees_does_not_lower_the_pooled_confidence():
