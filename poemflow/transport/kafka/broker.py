@@ -65,7 +65,10 @@ class KafkaBroker:
                     "sticky.partitioning.linger.ms": 0,  # even a short burst reaches every worker
                 }
                 producer = Producer(config)
-                producer.list_topics(self.topics.name(topic), REQUEST_SECONDS)
+                # A producer seeks its id on an answer from a known broker, or else half a second
+                # later. The first answer may come from the bootstrap address.
+                for _ in range(2):
+                    producer.list_topics(self.topics.name(topic), REQUEST_SECONDS)
                 self._producers[topic] = producer
             return producer
 
