@@ -8,6 +8,8 @@ from poemflow.images.sets import ImageSet
 from poemflow.schemas.errors import BadInput
 from poemflow.schemas.model import Geometry
 
+CHUNK = 64
+
 
 def sample_rows(count: int, size: int) -> Ints:
     """Shuffled, since sets are often sorted by class; the same on every run."""
@@ -15,7 +17,7 @@ def sample_rows(count: int, size: int) -> Ints:
 
 
 def read_sample(
-    images: ImageSet, geometry: Geometry, size: int, progress: Tracker
+    images: ImageSet, geometry: Geometry, size: int, threads: int, progress: Tracker
 ) -> tuple[Ints, Pixels]:
     """Return the rows that could be read, and their pixels."""
     for path in images.skipped:
@@ -25,11 +27,13 @@ def read_sample(
         progress.say(f"Using {len(chosen):,} of the {len(images):,} images; --sample changes that.")
     rows: list[int] = []
     pixels = np.empty((len(chosen), *geometry.shape), np.uint8)
-    for row in progress.track(chosen, "Reading images", len(chosen)):
-        picture = images.picture(row, geometry)
-        if isinstance(picture, BadInput):
-            progress.say(f"Skipped {images.ids[row]}: {picture}")
-        else:
-            pixels[len(rows)] = picture.pixels
-            rows.append(row)
+    starts = range(0, len(chosen), CHUNK)
+    for start in progress.track(starts, "Reading images", len(starts)):
+        some = chosen[start : start + CHUNK].tolist()
+        for row, picture in zip(some, images.pictures(some, geometry, threads), strict=True):
+            if isinstance(picture, BadInput):
+                progress.say(f"Skipped {images.ids[row]}: {picture}")
+            else:
+                pixels[len(rows)] = picture.pixels
+                rows.append(row)
     return np.array(rows, np.int64), pixels[: len(rows)]

@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -46,7 +45,7 @@ class Explainer:
             raise PoemflowError(
                 f"--full-for names {unknown[0]!r}, but the classes are {', '.join(classes)}"
             )
-        self.bundle, self.settings = bundle, settings
+        self.bundle, self.settings, self.threads = bundle, settings, threads
         self._guard = Guard(model.classifier)
         self.model = replace(model, classifier=self._guard.classifier)
         self.fill = np.array(bundle.manifest.fill, np.uint8)
@@ -61,7 +60,7 @@ class Explainer:
         self._novelty = Novelty.of(self._reference)
         self._fitted = bundle.entries()
         self.base = self._new_base(self._fitted, settings.max_learned)
-        self._threads = LibraryThreads()
+        self._libraries = LibraryThreads()
 
     @classmethod
     def load(
@@ -72,7 +71,10 @@ class Explainer:
         device: str = "cpu",
         **settings: Any,
     ) -> Self:
-        """`model` is for a bundle that does not hold its own. See ExplainSettings for the rest."""
+        """`model` is for a bundle that does not hold its own.
+
+        `threads` run the networks and decode large files. See ExplainSettings for the rest.
+        """
         parsed = ExplainSettings.parse(**settings)
         if not isinstance(bundle, Bundle):
             bundle = Bundle.open(bundle)
@@ -109,8 +111,11 @@ class Explainer:
 
     def explain_each(self, images: Any) -> Iterator[Explanation | BadInput]:
         """Yield a result for each image, in order, holding one batch in memory."""
-        pictures = open_images(images).pictures(self.model.spec.geometry)
-        while batch := list(islice(pictures, self.batch_size)):
+        found, geometry = open_images(images), self.model.spec.geometry
+        for start in range(0, len(found), self.batch_size):
+            rows = range(len(found))[start : start + self.batch_size]
+            pictures = found.pictures(rows, geometry, self.threads)
+            batch = list(zip(found.ids[rows.start : rows.stop], pictures, strict=True))
             jobs = [Job(name, picture) for name, picture in batch if isinstance(picture, Picture)]
             results = iter(self.process(jobs, "build").results)
             for name, picture in batch:
@@ -126,7 +131,7 @@ class Explainer:
         signals, built = list[Signals](), list[Entry]()
         starts = range(0, len(jobs), self.batch_size)
         waiting = [jobs[start : start + self.batch_size] for start in reversed(starts)]
-        with self._threads.held_to_one():
+        with self._libraries.held_to_one():
             while waiting:
                 some = waiting.pop()
                 try:

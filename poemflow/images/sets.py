@@ -2,8 +2,10 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from poemflow.schemas.errors import BadInput, PoemflowError
 from poemflow.schemas.model import Geometry
 
 _MAX_FILE_BYTES = 2 * MAX_DECODED_BYTES
+_WORTH_A_THREAD = 200 * 200  # pixels; for less, Python's lock costs more than a thread gains
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +62,19 @@ class ImageSet:
         except BadInput as error:
             return error.with_traceback(None)
 
-    def pictures(self, geometry: Geometry) -> Iterator[tuple[str, Picture | BadInput]]:
-        for index, image_id in enumerate(self.ids):
-            yield image_id, self.picture(index, geometry)
+    def pictures(
+        self, rows: Sequence[int], geometry: Geometry, threads: int = 1
+    ) -> list[Picture | BadInput]:
+        """`rows` is not empty. Large files are decoded on `threads` threads."""
+        read = partial(self.picture, geometry=geometry)
+        first, rest = read(rows[0]), rows[1:]
+        is_large = isinstance(first, Picture) and first.width * first.height >= _WORTH_A_THREAD
+        # A Pillow image may stand twice in a set, and cannot be loaded by two threads at once.
+        is_pillow = (isinstance(self._items[row], Image.Image) for row in rest)
+        if threads == 1 or not is_large or any(is_pillow):
+            return [first, *map(read, rest)]
+        with ThreadPoolExecutor(threads) as pool:
+            return [first, *pool.map(read, rest)]
 
     def file(self, index: int) -> bytes:
         """The image's own file, or one made from its pixels without loss. Raises BadInput."""

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 from poemflow.images.picture import read_picture
+from poemflow.images.png import png_bytes
 from poemflow.images.sets import open_images
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.model import Geometry
@@ -23,7 +24,8 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 
 def pixels_of(sources):
-    return np.array([p.pixels[..., 0] for _, p in open_images(sources).pictures(GEOMETRY)])
+    images = open_images(sources)
+    return np.array([p.pixels[..., 0] for p in images.pictures(range(len(images)), GEOMETRY)])
 
 
 def write(*names):
@@ -90,7 +92,9 @@ def test_a_bad_file_is_reported_in_its_place_among_its_neighbours():
     Path("b.png").touch()
     images = open_images(["a.png", "b.png", "c.png", "d.png"])
     Path("c.png").unlink()
-    codes = [getattr(picture, "code", None) for _, picture in images.pictures(GEOMETRY)]
+    codes = [
+        getattr(picture, "code", None) for picture in images.pictures(range(len(images)), GEOMETRY)
+    ]
     assert codes == [None, "empty_image", "unreadable_file", None]
 
 
@@ -124,3 +128,11 @@ def test_an_open_file_is_one_image():
         images = open_images(file)
     assert len(images) == 1
     assert images.file(0) == Path("one.png").read_bytes()
+
+
+def test_large_files_come_from_several_threads_in_order():
+    files = [png_bytes(np.full((300, 300, 1), level, np.uint8)) for level in range(6)]
+    files[3] = b"not a picture"
+    pictures = open_images(files).pictures(range(6), GEOMETRY, threads=3)
+    assert pictures.pop(3).code == "not_an_image"
+    assert [picture.pixels.max() for picture in pictures] == [0, 1, 2, 4, 5]

@@ -47,7 +47,8 @@ def evaluate(
     image_set = open_images(images + (more_images or []))  # as from `--images *.png`
     explainer = Explainer.load(bundle, model, available_cores(), device)
     truth = read_labels(labels, image_set, explainer.bundle.manifest.classes)
-    rows, pixels = read_sample(image_set, explainer.model.spec.geometry, sample, progress)
+    geometry = explainer.model.spec.geometry
+    rows, pixels = read_sample(image_set, geometry, sample, explainer.threads, progress)
     evaluation = evaluate(
         explainer,
         pixels,

@@ -4,9 +4,7 @@ import math
 import tempfile
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import IO
 
 import numpy as np
@@ -20,7 +18,6 @@ from poemflow.training.progress import Progress
 
 IN_MEMORY_BYTES = 500_000_000  # a larger set is kept in a temporary file
 _CHUNK_VALUES = 2**21
-_WORTH_A_THREAD = 200 * 200  # pixels; for less, Python's lock costs more than a thread gains
 
 
 @dataclass(frozen=True)
@@ -40,15 +37,8 @@ class Scored:
 
 
 def decode(images: ImageSet, rows: Sequence[int], geometry: Geometry, threads: int) -> Decoded:
-    read = partial(images.picture, geometry=geometry)
-    first = read(rows[0])
-    if isinstance(first, BadInput) or first.width * first.height < _WORTH_A_THREAD:
-        pictures = [first, *map(read, rows[1:])]
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            pictures = [first, *pool.map(read, rows[1:])]
     pixels, failures = {}, []
-    for row, picture in zip(rows, pictures, strict=True):
+    for row, picture in zip(rows, images.pictures(rows, geometry, threads), strict=True):
         if isinstance(picture, BadInput):
             failures.append(f"{images.ids[row]}: {picture}")
         else:
