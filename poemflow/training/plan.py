@@ -9,11 +9,13 @@ from poemflow.schemas.manifest import AbeleSpec
 from poemflow.schemas.settings import FitSettings
 
 LARGEST_WORKING_SIDE = 64
+ENOUGH_IMAGES = 20_000  # for an autoencoder not to learn them by heart
 SLOW_CALL = 1e-3  # seconds; such a model is asked as little as can be
 
 # Seconds on two server cores, for 1,000 pixel values and 256 images a step. Deadlines catch a
 # slower machine.
 _AUTOENCODER_STEP, _SALIENCY_STEP, _FLOW_IMAGE, _ENTRY = 0.012, 0.005, 0.0015, 0.008
+_COPY = 5e-5
 _FIXED_SECONDS = 10  # exporting the networks, and writing
 _TRAINING_SHARE, _CALLING_SHARE = 0.35, 0.4  # of the budget
 
@@ -22,6 +24,7 @@ _TRAINING_SHARE, _CALLING_SHARE = 0.35, 0.4  # of the budget
 class Plan:
     steps: int  # of training, for each network
     batch: int  # images a step
+    copies: int  # distorted, which the autoencoder learns from beside a small set
     flow_images: int
     masked_images: int
     mask_pairs: int  # for each of those
@@ -64,6 +67,7 @@ def make_plan(
     )
     entry_seconds = _ENTRY + (abele.synthetic_neighbours + pool_size) * call_seconds
     entries = min(settings.base_size, images, max(50, int(0.15 * budget / entry_seconds)))
+    copies = int(np.clip(ENOUGH_IMAGES - images, 0, 0.1 * calls))
     variants = int(min(5000, 0.05 * calls))
 
     pairs = min(0.2 * calls, 900_000, 64 * images) if settings.saliency else 0
@@ -78,6 +82,7 @@ def make_plan(
     return Plan(
         steps=steps,
         batch=batch,
+        copies=copies,
         flow_images=flow_images,
         masked_images=masked_images,
         mask_pairs=mask_pairs,
@@ -88,6 +93,7 @@ def make_plan(
         abele=abele,
         evaluation_calls=evaluation_calls,
         seconds={
+            "copies": copies * (call_seconds + weight * _COPY),
             "autoencoder": steps * weight * _AUTOENCODER_STEP,
             "base": entries * entry_seconds + variants * call_seconds,
             "masks": 2 * pairs * call_seconds,

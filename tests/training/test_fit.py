@@ -121,3 +121,11 @@ def test_a_plan_fits_its_budget(images, values, call_seconds):
 @pytest.mark.parametrize(("images", "batch"), [(75, 128), (750, 128), (3000, 256), (75_000, 256)])
 def test_only_a_small_set_trains_in_smaller_batches(images, batch):
     assert make_plan(images, 784, 1e-5, 1200, FitSettings()).batch == batch
+
+
+@pytest.mark.parametrize(
+    ("images", "call_seconds", "copies"), [(750, 1e-5, 19_250), (45_000, 1e-5, 0), (750, 0.04, 600)]
+)
+def test_a_small_set_gets_the_copies_that_the_model_has_time_for(images, call_seconds, copies):
+    plan = make_plan(images, 784, call_seconds, 610, FitSettings())
+    assert plan.copies == pytest.approx(copies, abs=1)

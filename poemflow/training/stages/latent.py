@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from poemflow.engine.arrays import Floats, Pixels
 from poemflow.engine.reference import LabelledCodes
-from poemflow.engine.space import LatentSpace
+from poemflow.engine.space import LatentSpace, resized
 from poemflow.models.session import open_network
 from poemflow.schemas.manifest import LatentSpec
 from poemflow.training import calibration
 from poemflow.training.autoencoder import choose_dims, train_autoencoder
+from poemflow.training.jitter import distort
 from poemflow.training.material import Sample, chunks
 from poemflow.training.stages.fitting import Fitting
 
@@ -16,11 +18,10 @@ def fit_latent_space(fitting: Fitting) -> LatentSpec:
     intake, training = fitting.material.intake, fitting.material.training
     plan, settings = fitting.plan, fitting.settings
     dims = settings.latent_dims or choose_dims(training.small, len(intake.classes))
+    pixels, scores = _with_distorted_copies(fitting)
+    labels = intake.model.classifier.decide(scores)
     pace = fitting.clock.pace("autoencoder", "Learning the latent space", plan.steps)
-    scores = intake.scores[training.rows]
-    files = train_autoencoder(
-        training.small, scores, training.labels, dims, plan.batch, pace, settings.device
-    )
+    files = train_autoencoder(pixels, scores, labels, dims, plan.batch, pace, settings.device)
     for name, onnx in files.items():
         fitting.draft.add_network(name, onnx)
 
@@ -47,6 +48,26 @@ def fit_latent_space(fitting: Fitting) -> LatentSpec:
         ),
         radius=calibration.radius(landmarks, unseen.codes),
     )
+
+
+def _with_distorted_copies(fitting: Fitting) -> tuple[Pixels, Floats]:
+    """An encoder learns a small set by heart, and its rules are then loose for new images."""
+    material, intake = fitting.material, fitting.material.intake
+    pixels, scores = [material.training.small], [intake.scores[material.training.rows]]
+    if not fitting.plan.copies:
+        return pixels[0], scores[0]
+    random = np.random.default_rng(fitting.settings.seed)
+    rows = np.resize(material.training.rows, fitting.plan.copies)
+    pieces = chunks(len(rows), intake.pixels[0].size)
+    pace = fitting.clock.pace("copies", "Scoring distorted copies", len(pieces))
+    for _, piece in zip(pace, pieces, strict=False):
+        copies = np.array(intake.pixels[rows[piece]])
+        distort(copies, random)
+        answers = intake.model.classifier.scores(copies)
+        usable = np.isfinite(answers).all(axis=1)
+        pixels.append(resized(copies[usable], material.working_size))
+        scores.append(answers[usable])
+    return np.concatenate(pixels), np.concatenate(scores)
 
 
 def _encoded(space: LatentSpace, sample: Sample) -> LabelledCodes:
