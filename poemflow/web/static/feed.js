@@ -49,7 +49,7 @@ function card(explanation) {
   const flags = [
     !match.hit && tag("miss"),
     explanation.novelty_percentile >= 0.99 && tag("novel", "bad"),
-    properties?.agrees === false && properties.votes.some((vote) => vote.weight) && tag("disputed", "warn"),
+    properties?.agrees === false && tag("disputed", "warn"),
   ].filter(Boolean);
   const button = make("button", { class: "card", title: explanation.summary, "data-at": Date.parse(explanation.explained_at) },
     input.image && picture(input.image, id),
