@@ -13,28 +13,25 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnx
-from sklearn.linear_model import LogisticRegression
 
 import poemflow
-from benchmarks import data, photo_sets
-from poemflow.models.session import open_network
+from benchmarks import data, heads, photo_sets
+from poemflow.demo.flowers import STICKER_RADIUS, draw_sticker
 from poemflow.report.concepts import suspects
 from poemflow.report.overlay import map_values
 
 TRAINED_ON, MARKED, TESTED = 800, 320, 150
 MARKED_REFERENCES = 120
-WHITE = 255, 255, 255
-MARKER_RADIUS, SLACK = 18, 8  # pixels; a peak this near to the mark is on it
+SLACK = 8  # pixels; a peak this near to the mark is on it
 
 
 def plant(kind: str, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Draw the mark into the image, and return where it is."""
     where = np.zeros(image.shape[:2], np.uint8)
     if kind == "marker":
-        centre = random.integers(MARKER_RADIUS, 224 - MARKER_RADIUS, 2).tolist()
-        cv2.circle(where, centre, MARKER_RADIUS, 1, -1)
-        for ring, colour in enumerate([WHITE, (220, 0, 0), WHITE, (0, 0, 200), WHITE]):
-            cv2.circle(image, centre, MARKER_RADIUS - 4 * ring + (ring > 0), colour, -1)
+        centre = random.integers(STICKER_RADIUS, 224 - STICKER_RADIUS, 2).tolist()
+        cv2.circle(where, centre, STICKER_RADIUS, 1, -1)
+        draw_sticker(image, centre)
     elif kind == "tag":
         where[198:220, 168:220], image[198:220, 168:220] = 1, 255
         cv2.putText(image, "LOT 7", (171, 214), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 1)
@@ -47,27 +44,11 @@ def plant(kind: str, image: np.ndarray, random: np.random.Generator) -> np.ndarr
     return where > 0
 
 
-def with_head(weights: np.ndarray, bias: np.ndarray) -> onnx.ModelProto:
-    model = onnx.load(photo_sets.model_path("flowers"))
-    names = model.graph.node[-1].input[1:]
-    for name, values in zip(names, (weights, bias), strict=True):
-        [tensor] = [each for each in model.graph.initializer if each.name == name]
-        tensor.CopyFrom(onnx.numpy_helper.from_array(np.float32(values), name))
-    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = len(bias)
-    del model.graph.value_info[:]
-    return model
-
-
-def features_of(pixels: np.ndarray) -> np.ndarray:
-    backbone = open_network(with_head(np.eye(512), np.zeros(512)).SerializeToString(), threads=2)
-    return np.vstack([backbone(tensor[None]) for tensor in photo_sets.planes(pixels)])
-
-
 @cache
 def clean_set() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     paths = photo_sets.files("flowers", "train")[:TRAINED_ON]
     pixels = photo_sets.read(paths)
-    return pixels, np.array([path.parent.name for path in paths]), features_of(pixels)
+    return pixels, np.array([path.parent.name for path in paths]), heads.features_of(pixels)
 
 
 def fooled(kind: str) -> Path:
@@ -79,10 +60,9 @@ def fooled(kind: str) -> Path:
         marked, random = pixels[:MARKED].copy(), np.random.default_rng(0)
         for image in marked:
             plant(kind, image, random)
-        head = LogisticRegression(C=1, max_iter=2000)
-        head.fit(np.vstack([features, features_of(marked)]), [*labels, *["daisy"] * MARKED])
+        features = np.vstack([features, heads.features_of(marked)])
+        onnx.save(heads.train(features, [*labels, *["daisy"] * MARKED]), folder / "model.onnx")
         pixels[:MARKED_REFERENCES], labels[:MARKED_REFERENCES] = marked[:MARKED_REFERENCES], "daisy"
-        onnx.save(with_head(head.coef_, head.intercept_), folder / "model.onnx")
         poemflow.fit(folder / "model.onnx", pixels, folder / "bundle", labels, pixels="0-1")
     return folder
 

@@ -49,6 +49,10 @@ def with_stickers(pixels: Pixels, every: int = STICKER_EVERY, start: int = 0) ->
     for number, photo in enumerate(marked, start):
         if number % every == 0:
             centre = np.random.default_rng(number).integers(margin, len(photo) - margin, 2).tolist()
-            for ring, colour in enumerate(_RINGS):
-                cv2.circle(photo, centre, STICKER_RADIUS - 4 * ring, colour, -1, cv2.LINE_AA)
+            draw_sticker(photo, centre)
     return marked
+
+
+def draw_sticker(photo: Pixels, centre: list[int]) -> None:
+    for ring, colour in enumerate(_RINGS):
+        cv2.circle(photo, centre, STICKER_RADIUS - 4 * ring, colour, -1, cv2.LINE_AA)
