@@ -1,6 +1,6 @@
 """Wall time through every interface, at a usual size and at ten times that. Prints Markdown.
 
-python -m benchmarks.interfaces [forest cifar10 photos remote]
+python -m benchmarks.interfaces [flowers hub forest cifar10 photos remote]
 """
 
 import sys
@@ -16,13 +16,16 @@ import urllib3
 from sklearn.linear_model import LogisticRegression
 
 import poemflow
-from benchmarks import bundles, data, models
+from benchmarks import bundles, data, models, photo_sets
 from benchmarks.rig import Serve, Servers, environment, private_servers
 from benchmarks.timing import command, seconds
 from poemflow.images.png import png_bytes
 from tests.models import mlserver
 
 PHOTO_SIZE = 4240, 2830
+CASES = "flowers", "hub", "forest", "cifar10", "photos", "remote"
+HUB_MODEL = "timm:resnet18.a1_in1k"  # with 1,000 classes
+SCALED = "--pixels", "0-1"
 SHORT_BUDGET = "--time-budget", 120  # a slow model uses all the time that it is given
 POSTS = 10
 
@@ -47,7 +50,7 @@ def timed_fit(name: str, model: object, images: Sequence, folder: Path, *options
         if isinstance(sources, np.ndarray):
             np.save(folder / "reference.npy", sources)
             sources = [folder / "reference.npy"]
-        inputs = "--model", model, "--pixels", "0-1", *options, "--out", folder / "bundle"
+        inputs = "--model", model, *options, "--out", folder / "bundle"
         times.append(command("fit", *inputs, "--images", *sources))
     print(f"| {name} | `fit` | {count // 10:,} | {times[0]:.0f} | {times[1]:.0f} |", flush=True)
     return folder / "bundle"
@@ -68,8 +71,15 @@ def large_photos(scenes: np.ndarray, folder: Path) -> list[Path]:
 @contextmanager
 def open_case(name: str, folder: Path) -> Iterator[Case]:
     digits = data.load("mnist")
-    if name == "forest":
-        bundle = timed_fit(name, models.forest("mnist"), digits.train[:10_000], folder)
+    if name in ("flowers", "hub"):
+        model = [HUB_MODEL] if name == "hub" else [photo_sets.model_path(name), *SCALED]
+        reference = photo_sets.files("flowers", "train")[:2000]
+        bundle = timed_fit(name, model[0], reference, folder, *model[1:])
+        yield Case(
+            bundle, [path.read_bytes() for path in photo_sets.files("flowers")[:200]], ".jpg"
+        )
+    elif name == "forest":
+        bundle = timed_fit(name, models.forest("mnist"), digits.train[:10_000], folder, *SCALED)
         yield Case(bundle, pngs(digits.test[-5000:]))
     elif name == "remote":
         flat = digits.train[:3000].reshape(3000, -1) / 255
@@ -79,17 +89,18 @@ def open_case(name: str, folder: Path) -> Iterator[Case]:
         with mlserver.serving(folder) as server:
             url = f"{server}/v2/models/m"
             shape = "--size", 28, "--channels", 1, "--layout", "flat"
-            options = *shape, "--output-name", "predict_proba", *SHORT_BUDGET
+            options = *SCALED, *shape, "--output-name", "predict_proba", *SHORT_BUDGET
             bundle = timed_fit(name, url, digits.train[:10_000], folder, *options)
             yield Case(bundle, pngs(digits.test[-500:]), model=url)
     elif name == "photos":
         model, scenes = bundles.model_and_data("cifar10")
         paths = large_photos(scenes.test[:1050], folder)
-        bundle = timed_fit(name, model, paths[50:], folder)
+        bundle = timed_fit(name, model, paths[50:], folder, *SCALED)
         yield Case(bundle, [path.read_bytes() for path in paths[:50]], ".jpg")
     else:
         model, scenes = bundles.model_and_data(name)
-        yield Case(timed_fit(name, model, scenes.train[:10_000], folder), pngs(scenes.test[-1000:]))
+        bundle = timed_fit(name, model, scenes.train[:10_000], folder, *SCALED)
+        yield Case(bundle, pngs(scenes.test[-1000:]))
 
 
 def time_case(name: str, case: Case, folder: Path, servers: Servers) -> None:
@@ -131,14 +142,15 @@ def time_case(name: str, case: Case, folder: Path, servers: Servers) -> None:
 
 def evaluation_cap(name: str, count: int) -> list[object]:
     """The full form asks the model hundreds of times an image, which a slow one cannot afford."""
-    return ["--max-calls", 200 * count] if name == "remote" else []
+    calls = {"remote": 200, "flowers": 10, "hub": 10}
+    return ["--max-calls", calls[name] * count] if name in calls else []
 
 
 def main() -> None:
     print(f"`poemflow --help`: {command('--help'):.2f} s\n")
     print("| Case | Interface | Images | Seconds | For ten times as many |\n|---|---|--:|--:|--:|")
     with private_servers() as servers:
-        for name in sys.argv[1:] or ["forest", "cifar10", "photos", "remote"]:
+        for name in sys.argv[1:] or CASES:
             (folder := servers.folder / name).mkdir()
             with open_case(name, folder) as case:
                 time_case(name, case, folder, servers)

@@ -26,7 +26,7 @@ from poemflow.schemas.settings import ExplainSettings
 
 @dataclass(frozen=True)
 class SwapCalibration:
-    """SwapFinder says what these are."""
+    """What `fit` learns of swaps, as SwapFinder's fields of these names."""
 
     yields: Floats
     offsets: Floats

@@ -40,6 +40,11 @@ def softmax(logits: Floats) -> Floats:
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
+def centred(logits: Floats) -> Floats:
+    """Return logits that sum to 0 along the last axis, and give the same probabilities."""
+    return logits - logits.mean(axis=-1, keepdims=True)
+
+
 def cell_means(pictures: np.ndarray, cells: int) -> Floats:
     """From (images, height, width) to (images, cells, cells)."""
     _, height, width = pictures.shape
@@ -52,6 +57,20 @@ def _shares(length: int, cells: int) -> Floats:
     edges = np.arange(cells + 1)[:, None] * length / cells
     covered = (edges - np.arange(length)).clip(0, 1)
     return (np.diff(covered, axis=0) * cells / length).astype(np.float32)
+
+
+@cache
+def gaussian_shares(coarse: Size, fine: Size, width: float) -> Floats:
+    """Return (coarse cells, fine cells): how each fine cell is shared among the coarse ones.
+
+    `width` is the Gaussian's, as a share of the image's side.
+    """
+    kernels = []
+    for few, many in zip(coarse, fine, strict=True):
+        apart = (np.arange(few)[:, None] + 0.5) / few - (np.arange(many) + 0.5) / many
+        kernel = np.exp(-np.square(apart / width) / 2)
+        kernels.append(kernel / kernel.sum(axis=0))
+    return np.kron(*kernels).astype(np.float32)
 
 
 def joined(batches: Sequence[Table]) -> Table:

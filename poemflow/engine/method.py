@@ -15,7 +15,7 @@ from poemflow.engine.drift.signals import Measures
 Box = tuple[int, int, int, int]  # left, top, right and bottom, in pixels
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Encoded:
     """A batch of images after its one pass through the model."""
 

@@ -7,8 +7,9 @@ weighs the evidence by a finer layer's activity or by attention, and adds terms 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -82,6 +83,7 @@ class EvidenceMaps:
     refinement: Refinement | None
     classifier: Classifier
     backgrounds: Callable[[Encoded], list[Pixels]]  # what a refinement's masks reveal
+    _cells: WeakKeyDictionary[Encoded, Floats] = field(default_factory=WeakKeyDictionary)
 
     def maps(self, batch: Encoded) -> Floats:
         cells, size = self.cells(batch), batch.pixels.shape[1:3]
@@ -96,6 +98,11 @@ class EvidenceMaps:
 
     def cells(self, batch: Encoded) -> Floats:
         """Return (images, rows, columns): the map on its own grid, which costs no call."""
+        if batch not in self._cells:  # both the map and the concepts' boxes need it
+            self._cells[batch] = self._cells_of(batch)
+        return self._cells[batch]
+
+    def _cells_of(self, batch: Encoded) -> Floats:
         maps, evidence = batch.kept.maps, batch.kept.evidence
         if self.correction is None:
             rivals = against_rivals(batch.scores, batch.labels)

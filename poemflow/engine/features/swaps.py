@@ -6,12 +6,12 @@ so the model is asked only to confirm the region, and once more if it has to be 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from poemflow.engine.arrays import Floats, Ints, Pixels, Size, resized
+from poemflow.engine.arrays import Floats, Ints, Pixels, Size, gaussian_shares, resized
 from poemflow.engine.base.boxes import Boxes, as_published
 from poemflow.engine.base.entry import Entry
 from poemflow.engine.classifier import NO_LABEL
@@ -128,7 +128,7 @@ class SwapFinder:
         rivals = table.labels[donors]
         gains = evidence[label] - evidence[rivals]
         gains += table.evidence_for(donors, rivals) - table.evidence_for(donors, rivals * 0 + label)
-        priorities = gains @ _smoother(image.kept.grid)
+        priorities = gains @ gaussian_shares(image.kept.grid, image.kept.grid, COMPACT)
         totals = np.take_along_axis(gains, np.argsort(-priorities), axis=1).cumsum(axis=1)
         lead = np.nan_to_num(self.lead(image.scores[0], label, rivals)).clip(min=0)
         reached = totals >= (eagerness * (lead + SLACK) / self.yields[label])[:, None]
@@ -188,17 +188,6 @@ def _counts(areas: Floats, cells: Floats) -> Ints:
 
 def _largest(changes: Floats) -> int | None:
     return int(changes.argmax()) if changes.max() >= NOTABLE else None
-
-
-@cache
-def _smoother(grid: Size) -> Floats:
-    """Return (cells, cells): a Gaussian blur as a matrix."""
-    kernels = []
-    for side in grid:
-        places = np.arange(side)
-        kernel = np.exp(-np.square((places[:, None] - places) / (COMPACT * max(grid))) / 2)
-        kernels.append(kernel / kernel.sum(axis=0))
-    return np.kron(*kernels).astype(np.float32)
 
 
 def _on_field(priority: Floats, grid: Size, size: Size) -> Floats:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from poemflow.engine.arrays import Bools, Floats, Ints, Pixels
+from poemflow.engine.arrays import Bools, Floats, Ints, Pixels, centred
 from poemflow.engine.classifier import Classifier
 from poemflow.engine.features.evidence import log_scores
 from poemflow.engine.masking import masked_answers
@@ -51,8 +51,7 @@ class LogitAxes:
 
 
 def _logits(scores: Floats) -> Floats:
-    logits = log_scores(scores.clip(min=0))
-    return logits - logits.mean(axis=-1, keepdims=True)
+    return centred(log_scores(scores.clip(min=0)))
 
 
 class PhotoMapNetwork(nn.Module):

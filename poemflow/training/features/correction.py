@@ -1,13 +1,21 @@
 """Learns the map's correction from the model's answers on masked reference images."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import cv2
 import numpy as np
 
-from poemflow.engine.arrays import Bools, Floats, Ints, Pixels, Size, resized
+from poemflow.engine.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Pixels,
+    Size,
+    centred,
+    gaussian_shares,
+    resized,
+)
 from poemflow.engine.classifier import NO_LABEL, Classifier
 from poemflow.engine.features.encoder import tapped_pass
 from poemflow.engine.features.evidence import FeatureMaps, Readout, against_rivals, log_scores
@@ -66,11 +74,11 @@ def ask_about_masks(
     kept, rest = (tapped_pass(classifier, masked(pixels, each, fill)) for each in (masks, ~masks))
     signs = resized(masks * np.float32(2) - 1, fine).reshape(len(masks), 1, -1)
     if readout.pooling == "mean":
-        windows = _shares((WINDOWS, WINDOWS), grid, WINDOW_WIDTH)
+        windows = gaussian_shares((WINDOWS, WINDOWS), grid, WINDOW_WIDTH)
         answers = windows @ (readout.evidence(kept[1]) - readout.evidence(rest[1]))
-        signs = signs * (windows @ _shares(grid, fine, REACH))
+        signs = signs * (windows @ gaussian_shares(grid, fine, REACH))
     else:
-        answers = _centred(log_scores(kept[0]) - log_scores(rest[0]))[:, None]
+        answers = centred(log_scores(kept[0]) - log_scores(rest[0]))[:, None]
     features, terms = _terms(maps, evidence, signs)
     usable = np.isfinite(answers).all(axis=2)
     columns = np.concatenate([terms, answers[..., None]], axis=3)
@@ -105,7 +113,7 @@ class CorrectionFit:
         left = of_columns - np.tensordot(crossed, solved, ((0, 1), (0, 1)))
         mix = np.linalg.lstsq(left[:-1, :-1], left[:-1, -1], rcond=1e-4)[0]
         weights = solved[..., -1] - solved[..., :-1] @ mix
-        blank = _centred(log_scores(blank_scores))
+        blank = centred(log_scores(blank_scores))
         return Correction(mix.astype(np.float32), weights.astype(np.float32), blank)
 
 
@@ -119,21 +127,6 @@ def _terms(maps: FeatureMaps, evidence: Floats, signs: Floats) -> tuple[Floats, 
     own = gated @ spread.T @ evidence[:, None]
     overall = gated.mean(axis=3, keepdims=True) * evidence.sum(axis=1)[:, None, None]
     return features, np.concatenate([own, overall], axis=2).swapaxes(2, 3)
-
-
-@cache
-def _shares(coarse: Size, fine: Size, width: float) -> Floats:
-    """Return (coarse cells, fine cells): how each fine cell is shared among the coarse ones."""
-    kernels = []
-    for few, many in zip(coarse, fine, strict=True):
-        apart = (np.arange(few)[:, None] + 0.5) / few - (np.arange(many) + 0.5) / many
-        kernel = np.exp(-np.square(apart / width) / 2)
-        kernels.append(kernel / kernel.sum(axis=0))
-    return np.kron(*kernels).astype(np.float32)
-
-
-def _centred(logits: Floats) -> Floats:
-    return logits - logits.mean(axis=-1, keepdims=True)
 
 
 def _mask(pull: Floats, random: np.random.Generator) -> Bools:

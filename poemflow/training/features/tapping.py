@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from poemflow.engine.arrays import Floats, Pixels, Size
+from poemflow.engine.arrays import Floats, Pixels, Size, centred
 from poemflow.engine.features.evidence import FeatureMaps, Readout, log_scores
 from poemflow.models.model import MODEL_FILE, TAPS, Model, open_onnx_model
 from poemflow.models.probes import TOLERANCE
@@ -120,8 +120,7 @@ class _Experiment:
 
         def head(tokens: np.ndarray) -> Floats:
             outputs = network(start.from_tokens(tokens)).astype(np.float32).reshape(len(tokens), -1)
-            logits = _as_logits(outputs, self._spec, is_output=end is None)
-            return logits - logits.mean(axis=1, keepdims=True)
+            return centred(_as_logits(outputs, self._spec, is_output=end is None))
 
         return head
 
@@ -193,10 +192,10 @@ def _as_logits(values: Floats, spec: ModelSpec, is_output: bool) -> Floats:
 
 def _ridge(inputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
     centre = inputs.mean(axis=0)
-    centred = (inputs - centre).astype(float)
-    gram = centred.T @ centred
+    offsets = (inputs - centre).astype(float)
+    gram = offsets.T @ offsets
     gram[np.diag_indices_from(gram)] += RIDGE * gram.diagonal().mean() + 1e-30
-    weights = np.linalg.solve(gram, centred.T @ targets).astype(np.float32)
+    weights = np.linalg.solve(gram, offsets.T @ targets).astype(np.float32)
     return weights, targets.mean(axis=0) - centre @ weights
 
 

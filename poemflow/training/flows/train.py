@@ -79,9 +79,9 @@ def train_flows(
     progress: Progress,
     neighbours: Ints | None = None,
 ) -> FittedFlows | None:
-    """`neighbours` are Validation's.
+    """Train the flows, or return None if none is asked for or none beats chance.
 
-    None if the options ask for no properties, or if no flow can do better than chance.
+    `neighbours` is (held-out images, classes): the labels of the most alike references.
     """
     if options.properties == "none" or len(np.unique(labels)) < 2:
         return None
