@@ -7,7 +7,7 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -16,12 +16,12 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from poemflow.bundle import Bundle
-from poemflow.consumers.copier import DRAIN_SECONDS, Copier
+from poemflow.consumers.copier import DRAIN_SECONDS, Copier, Prepared
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.monitoring import Alarm, DriftEvent
 from poemflow.schemas.store import StoreSettings, StoreStatus
 from poemflow.store import alarms, bookmarks, tallies, writing
-from poemflow.store.rows import rows_of
+from poemflow.store.rows import EPOCH, rows_of
 from poemflow.store.store import Store
 from poemflow.transport.broker import Broker, Extent
 
@@ -32,9 +32,7 @@ TEMPORARY_LAG = 20_000
 TEMPORARY_ALARMS = 1000
 TEND_EVERY = 1  # seconds
 EXPIRE_EVERY = 10
-PATIENCE = 10
-
-Stores = tuple[int, Callable[[sa.Connection], None]]
+PATIENCE = 10  # seconds without an answer, after which the database is reported
 
 
 class Archiver:
@@ -144,12 +142,12 @@ class Archiver:
         deadline = time.monotonic() + 3 * TEND_EVERY
         while self._retention and time.monotonic() < deadline and not self._stopping.is_set():
             now = datetime.now(UTC)
-            kept = min(self._retention, now - datetime.fromtimestamp(0, UTC))
+            kept = min(self._retention, now - EPOCH)
             if self.store.expire(now - kept) < writing.REMOVED_AT_ONCE:
                 return True
         return not self._retention
 
-    def _explanations(self, values: list[bytes]) -> Stores:
+    def _explanations(self, values: list[bytes]) -> Prepared:
         batch = [rows for rows in map(rows_of, values) if rows]
 
         def store(connection: sa.Connection) -> None:
@@ -160,7 +158,7 @@ class Archiver:
         return len(values) - len(batch), store
 
 
-def _events(values: list[bytes]) -> Stores:
+def _events(values: list[bytes]) -> Prepared:
     events = []
     for value in values:
         with suppress(ValidationError):

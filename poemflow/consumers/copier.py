@@ -23,9 +23,9 @@ RENEW_EVERY = bookmarks.LEASE_SECONDS / 3
 RETRY_SECONDS = 1
 DRAIN_SECONDS = 5
 
-# Takes the records' values, outside any transaction. Returns how many it cannot read, and the
-# work that stores the rest.
-Prepare = Callable[[list[bytes]], tuple[int, Callable[[sa.Connection], None]]]
+# How many of a batch's values cannot be read, and the work that stores the rest.
+Prepared = tuple[int, Callable[[sa.Connection], None]]
+Prepare = Callable[[list[bytes]], Prepared]  # called outside any transaction
 
 
 class Copier:
@@ -120,10 +120,8 @@ class Copier:
             if reached != offsets:
                 if (extent := self._broker.extent(self._topic)).identity != name:
                     raise PoemflowError("the topic has been created again")
-                lost, self._behind = (
-                    _lost(offsets, reached, extent, records),
-                    extent.beyond(reached),
-                )
+                lost = _lost(offsets, reached, extent, records)
+                self._behind = extent.beyond(reached)
                 if self._max_lag and self._behind > self._max_lag:
                     reader.seek(reached := self._recent(extent))
             elif time.monotonic() - written_at < RENEW_EVERY:

@@ -107,7 +107,7 @@ class Worker:
             try:
                 return load_explainer(bundle, self._config.settings, self._config.threads)
             except ModelUnavailable as error:
-                self._health.set_trouble(f"Images are waiting for the model: {error}")
+                self._health.set_model_trouble(error)
                 self.heartbeat()
             if self.stop.wait(RETRY_SECONDS):
                 return None

@@ -57,6 +57,9 @@ class WorkerHealth:
             log.warning(trouble or "Working again")
         self.trouble = trouble
 
+    def set_model_trouble(self, error: ModelUnavailable | ModelChanged) -> None:
+        self.set_trouble(f"Images are waiting for the model: {error}")
+
 
 class BatchSizer:
     """Sizes batches to take the role's time, however slow the model. Starts at one record."""
@@ -97,7 +100,7 @@ class Runner:
                 with closing(self.open_consumer()) as consumer:
                     self._serve(consumer, stop, heartbeat)
             except (ModelUnavailable, ModelChanged) as error:
-                self.health.set_trouble(f"Images are waiting for the model: {error}")
+                self.health.set_model_trouble(error)
                 self._await_model(stop, heartbeat)
             except PoemflowError as error:
                 if isinstance(error, AccessDenied) and not self.health.joined:

@@ -15,7 +15,7 @@ from poemflow.producers.subscription import rejection_of
 from poemflow.progress import Progress
 from poemflow.schemas import headers
 from poemflow.schemas.status import Replayed, parse_state
-from poemflow.transport.broker import Record, Start, read_history
+from poemflow.transport.broker import Record, Start, read_history, read_state
 from poemflow.transport.kafka.broker import KafkaBroker
 
 CHUNK_RECORDS = 500
@@ -67,7 +67,7 @@ def _read_ledger(
     broker: KafkaBroker, topic_id: str, firsts: dict[int, int]
 ) -> tuple[set[Place], list[bytes]]:
     """Return the places that have been sent, and the keys whose rejections are all gone."""
-    state = read_history(broker.follow("state", start="beginning"))
+    state = read_state(broker)
     latest = {r.key: r.value for r in state if r.key and r.key.startswith(b"replayed/")}
     done, obsolete = set[Place](), []
     for key, sent in ((key, parse_state(Replayed, v)) for key, v in latest.items() if v):
@@ -88,11 +88,9 @@ def _due(
     """Yield each rejection's place with the record to send, or None if another stands for it."""
     sent = set()
     for rejection in rejections:
-        assert rejection.origin is not None
-        place, id = (
-            (rejection.origin.partition, rejection.origin.offset),
-            rejection.header(headers.ID),
-        )
+        at = rejection.origin
+        assert at is not None
+        place, id = (at.partition, at.offset), rejection.header(headers.ID)
         identity = (id, hashlib.sha256(rejection.value or b"").digest())
         replayed = rejection.header(headers.REPLAYED)
         theirs = [pair for pair in headers.without_own(rejection.headers) if pair[0] != "id"]

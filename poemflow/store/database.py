@@ -37,6 +37,9 @@ _POSTGRESQL_OPTIONS = {
     "keepalives_idle": "10",
     "tcp_user_timeout": str(WAIT_SECONDS * 1000),
 }
+_WITHOUT_SORTS = sa.select(
+    *(sa.func.set_config(name, "off", sa.true()) for name in ("enable_sort", "jit"))
+)
 
 _ALEMBIC = threading.Lock()  # it keeps the running migration in a global
 
@@ -180,6 +183,16 @@ def _lock(connection: sa.Connection) -> None:
             f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; "
             f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
         )
+
+
+def prefer_index_order(connection: sa.Connection) -> None:
+    """Have this transaction walk an index in its order wherever it can, and not sort.
+
+    PostgreSQL takes each unindexed filter for rare, and would fetch every match to sort them. The
+    cost that it then gives a sort that is needed would wake its compiler, so that is off too.
+    """
+    if connection.dialect.name == "postgresql":
+        connection.execute(_WITHOUT_SORTS)
 
 
 def used_bytes(connection: sa.Connection) -> int:

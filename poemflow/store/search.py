@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from poemflow.schemas.errors import BadInput, NotFound
 from poemflow.schemas.store import Decision, Page, Query
+from poemflow.store.database import prefer_index_order
 from poemflow.store.rows import (
     KEY_PATTERN,
     concept_tag,
@@ -38,18 +39,12 @@ WINDOW = 1000  # rows that are tried in the page's order, before all that match 
 LIKE_AMONG = 20_000
 LAST_KEY, LAST_CHARACTER = "g", "\U0010ffff"
 _D = decisions.c
-# PostgreSQL takes each unindexed filter for rare, and would fetch every match to sort them. The
-# cost that it then gives a sort that is needed would wake its compiler.
-_WALK_IN_ORDER = sa.select(
-    *(sa.func.set_config(name, "off", sa.true()) for name in ("enable_sort", "jit"))
-)
 
 Condition = sa.ColumnElement[bool] | sa.TextClause
 
 
 def search(connection: sa.Connection, query: Query, cursor: str | None, limit: int) -> Page:
-    if connection.dialect.name == "postgresql":
-        connection.execute(_WALK_IN_ORDER)
+    prefer_index_order(connection)
     if query.concept is not None and query.bundle is None:
         latest = sa.select(bundles.c.id).order_by(bundles.c.served_at.desc()).limit(1)
         query = query.model_copy(update={"bundle": connection.scalar(latest) or ""})

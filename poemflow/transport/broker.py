@@ -127,6 +127,11 @@ class Broker(Protocol):
     def close(self) -> None: ...
 
 
+def read_state(broker: Broker) -> Iterator[Record]:
+    """Return every record that the state topic holds now, the oldest first."""
+    return read_history(broker.follow("state", start="beginning"))
+
+
 class AccessDenied(PoemflowError):
     """The broker refuses these credentials, or what they ask to do."""
 

@@ -16,7 +16,7 @@ from poemflow.consumers.monitor.rows import unpack_rows
 from poemflow.consumers.monitor.state import SUMMARY_KEY, State, state_record
 from poemflow.schemas.monitoring import BaselineRequest, Counters, DriftSettings, Observation
 from poemflow.schemas.status import WORKER_SILENCE, Summary, WorkerStatus
-from poemflow.transport.broker import Broker, Record, read_history
+from poemflow.transport.broker import Broker, Record, read_state
 
 ROWS_AT_ONCE = 1000  # bounds memory under a backlog
 REMEMBERED_REQUESTS = 3
@@ -48,7 +48,7 @@ class Monitor:
 
     def resume(self) -> None:
         state = State()
-        checkpoints = state.apply(read_history(self._broker.follow("state", start="beginning")))
+        checkpoints = state.apply(read_state(self._broker))
         stored = {key: value for key, value in checkpoints.items() if value}
         self._drift = DriftTracker(self._bundle, self._settings)
         self._drift.restore(state, stored, self._clock())

@@ -7,7 +7,7 @@ from typing import get_args
 from poemflow.schemas.connection import Connection
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.serving import ROLES, Role, Topic
-from poemflow.transport.broker import Extent, Record, Start, read_history
+from poemflow.transport.broker import Extent, Record, Start, read_state
 from poemflow.transport.kafka import provisioning
 from poemflow.transport.kafka.backlog import Backlog
 from poemflow.transport.kafka.clients import Consumer
@@ -78,7 +78,7 @@ class KafkaBroker:
             topics=found,
             open_consumer=partial(Consumer, self._connection, settings),
             open_producer=partial(self.transactional_producer, name, spec.outputs),
-            read_state=lambda: read_history(self.follow("state", start="beginning")),
+            read_state=partial(read_state, self),
             poison_pills=self._poison_pills,
             send_rate=self._send_rate,
         )
