@@ -36,7 +36,10 @@ PATIENCE = 10  # seconds without an answer, after which the database is reported
 
 
 class Archiver:
-    """A SQLite file is checked at once. A server may be down, and is then waited for."""
+    """Copies explanations and alarms into the store, and removes what is past the retention.
+
+    A SQLite file is checked at once. A server may be down, and is then waited for.
+    """
 
     def __init__(self, broker: Broker, bundle: Bundle, settings: StoreSettings) -> None:
         url = settings.store and settings.store.get_secret_value()
@@ -58,7 +61,7 @@ class Archiver:
         self._thread = threading.Thread(target=self._run, name="store", daemon=True)
 
     def start(self) -> None:
-        """May be called again."""
+        """Start storing, unless it has started already."""
         with self._starting:
             if self._thread.ident is None:
                 self._answered_at = time.monotonic()

@@ -29,7 +29,7 @@ Prepare = Callable[[list[bytes]], Prepared]  # called outside any transaction
 
 
 class Copier:
-    """Of the copiers of one topic into one database, one writes and the others stand by.
+    """Copies a topic on a thread of its own, or stands by while another process's copier does.
 
     With `max_lag`, it starts near the topic's end, and goes there again if it falls so far behind.
     """

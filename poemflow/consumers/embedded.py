@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class ThreadWorker:
+    """Runs one role on a thread. Unlike a process, it is not restarted when it fails."""
+
     def __init__(self, role: Role, runner: Runner, broker: MemoryBroker) -> None:
         self.failure: str | None = None
         self.started = threading.Event()

@@ -29,7 +29,10 @@ MAX_DEFAULT_WORKERS = 8
 
 
 class Pipeline:
-    """Creating one checks the bundle and the broker. Entering starts it; leaving drains it."""
+    """Runs a bundle's workers: as processes on Kafka, or without it as threads.
+
+    Creating one checks the bundle and the broker. Entering starts it; leaving drains it.
+    """
 
     def __init__(self, bundle: Path, connection: Connection, settings: ServeSettings) -> None:
         self.bundle = Bundle.open(bundle)

@@ -34,7 +34,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 
 
 class ProcessWorker:
-    """One slot of the pool. Each process that fills it has the same name in Kafka."""
+    """Keeps one worker process running. Each restart has the same name in Kafka."""
 
     def __init__(self, config: WorkerConfig) -> None:
         self.failure: str | None = None  # why it could not start at all
@@ -109,7 +109,7 @@ class ProcessWorker:
         return f"signal {-status}" if status < 0 else f"exit status {status}", worked
 
     def _listen(self, lines: FileIO) -> tuple[bool, bool]:
-        """Until the process ends or falls silent. Return (fell silent, had got to work)."""
+        """Read until the process ends or falls silent. Return (fell silent, had got to work)."""
         worked = False
         while select.select([lines], [], [], self._silence_limit(worked))[0]:
             if not (line := lines.readline()):

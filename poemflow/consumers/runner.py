@@ -83,6 +83,8 @@ class BatchSizer:
 
 @dataclass(frozen=True)
 class Runner:
+    """Feeds batches to a handler, and after a failure resumes from the last commit."""
+
     broker: Broker
     open_consumer: Callable[[], TransactionalConsumer]
     handler: Handler

@@ -39,7 +39,7 @@ class Client:
 
     def _use(self, broker: Broker) -> None:
         self._broker = broker
-        self._replies = Replies(broker, self._fitting)
+        self._replies = Replies(broker, self._check_size)
 
     def publish(
         self,
@@ -73,7 +73,7 @@ class Client:
                 # A position is no id: each call would hand out the same ones.
                 id = ids[index] if ids is not None else None if name == str(index) else name
                 try:
-                    yield self._fitting(_record(found.file(index), id, key_bytes, shared))
+                    yield self._check_size(_record(found.file(index), id, key_bytes, shared))
                 except BadInput as error:
                     refusals.append(f"{id or f'image {index}'}: {error}")
 
@@ -84,7 +84,7 @@ class Client:
             raise PoemflowError(f"published {sent:,} images, but not {len(refusals):,}: {named}")
         return len(found)
 
-    def _fitting(self, record: Record) -> Record:
+    def _check_size(self, record: Record) -> Record:
         check_size(len(record.value or b""))
         if record.size > (capacity := self._broker.capacity("images")):
             raise BadInput(
@@ -121,7 +121,7 @@ class Client:
 def _shared_fields(
     source: str | None, metadata: Any, exemplar_count: int | None, parts: Iterable[str] | None
 ) -> dict[str, Any]:
-    """Checked here once, rather than rejected there for every image."""
+    """Return the fields that all the images share, checked once so that no worker rejects each."""
     if parts is not None:
         parts = sorted(ExplainSettings.parse(parts=parts).parts)
     given = {

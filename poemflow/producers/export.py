@@ -82,7 +82,7 @@ class ExportFolder:
         return renamed
 
     def write_manifest(self) -> None:
-        """Each item of the metadata gets a column, unless there are very many."""
+        """Write the rows as CSV, with a column for each item of metadata unless there are many."""
         names = sorted({name for row in self.rows for name in row["metadata"]})
         is_spread = len(names) <= MAX_METADATA_COLUMNS
         # With the mark, a spreadsheet knows that the file is UTF-8.
@@ -105,8 +105,11 @@ def export_stored(
     broker: Broker | None,
     progress: Progress,
 ) -> ExportCounts:
-    """Given a broker, take the files as they were sent wherever the images topic still has them."""
-    folder, outcome = ExportFolder(path), ExportCounts()
+    """Save the images of these decisions, as the model saw them.
+
+    Given a broker, take the files as they were sent wherever the images topic still has them.
+    """
+    folder, counts = ExportFolder(path), ExportCounts()
     subfolders = _class_folders(store.classes(), {each.true_label for each in decisions})
     awaited: dict[Origin, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
     for decision, value in progress.track(
@@ -122,19 +125,19 @@ def export_stored(
         records = _records_at(broker, list(awaited))
         for origin, record in progress.track(records, "Fetching originals", len(awaited)):
             for name, row in awaited[origin]:
-                outcome.originals += _take_original(folder, record, name, row)
+                counts.originals += _take_original(folder, record, name, row)
     folder.rows = [row for row in folder.rows if row["file"]]
-    outcome.saved, outcome.left_out = len(folder.rows), len(decisions) - len(folder.rows)
+    counts.saved, counts.left_out = len(folder.rows), len(decisions) - len(folder.rows)
     if folder.rows:
         folder.write_manifest()
-    return outcome
+    return counts
 
 
 def export_topic(
     reader: TopicReader, path: Path, count: int, source: str | None, progress: Progress
 ) -> ExportCounts:
     """Save the newest `count` images of the images topic, as the files that were sent."""
-    folder, outcome = ExportFolder(path), ExportCounts()
+    folder, counts = ExportFolder(path), ExportCounts()
     kept: list[tuple[float, int, int, dict[str, Any]]] = []  # a heap, oldest first
     for record in progress.track(read_history(reader), "Saving"):
         at = record.origin
@@ -148,7 +151,7 @@ def export_topic(
                 continue
             file = folder.write(f".{at.partition}-{at.offset}", _suffix(content), content)
         except BadInput:
-            outcome.left_out += 1
+            counts.left_out += 1
             continue
         row = {"file": file, "id": fields.id or f"{at.topic}-{at.partition}-{at.offset}"}
         sent = datetime.fromtimestamp(min(max(age[0], 0), 2**32), UTC)
@@ -159,10 +162,10 @@ def export_topic(
     for _, offset, partition, row in sorted(kept, reverse=True):
         name = folder.name(row["id"], f"{partition}-{offset}")
         folder.rows.append(row | {"file": folder.rename(row["file"], name)})
-    outcome.saved = outcome.originals = len(kept)
+    counts.saved = counts.originals = len(kept)
     if kept:
         folder.write_manifest()
-    return outcome
+    return counts
 
 
 def _take_original(folder: ExportFolder, record: Record, name: str, row: dict[str, Any]) -> bool:

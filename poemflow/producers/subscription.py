@@ -30,7 +30,7 @@ def check_explanation_version(value: bytes) -> None:
 
 
 def rejection_of(record: Record) -> Rejection:
-    """Raises BadInput if its headers are of a newer version."""
+    """Read a rejection from a record's headers. Raises BadInput for a newer version."""
     if (version := record.header(headers.VERSION) or b"").isdigit():
         check_version(int(version), headers.KNOWN_VERSION, "a rejection")
     return Rejection.from_headers(dict(record.headers))

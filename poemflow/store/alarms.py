@@ -25,7 +25,7 @@ class StoredAlarm:
 
 
 def alarm_key(event: DriftEvent) -> str:
-    """An alarm's two events give the same key, which sorts by when the change began."""
+    """Return the key that an alarm's two events share. It sorts by when the change began."""
     own = tag_of(event.bundle, event.source, event.signals, event.example_ids)
     return f"{first_key_at(event.since)}-{own % 16**12:012x}"
 

@@ -53,7 +53,7 @@ def move(
     lost: int = 0,
     unreadable: int = 0,
 ) -> None:
-    """Raises TakenOver unless this writer still holds the bookmark."""
+    """Save the offsets and renew the lease. Raises TakenOver if the writer has lost it."""
     counts = {"lost": _B.lost + lost, "unreadable": _B.unreadable + unreadable}
     mine = bookmarks.update().where(_B.topic == topic, _B.writer == writer)
     if not connection.execute(

@@ -47,8 +47,9 @@ Item = TypeVar("Item")
 
 
 class Database:
-    """For any thread. It connects and migrates on first use; failures are StoreUnavailable.
+    """Hands out connections and transactions, to any thread.
 
+    It connects and migrates on first use; failures are StoreUnavailable.
     With no URL it is a private SQLite database, whose file has no name and ends with the process.
     """
 

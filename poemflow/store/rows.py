@@ -109,7 +109,7 @@ class StoredRows:
 
 
 def rows_of(value: bytes) -> StoredRows | None:
-    """Return None for a record that is no explanation."""
+    """Return the rows that hold an explanation's JSON, or None if it is no explanation."""
     try:
         read = _decode(value)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -223,7 +223,7 @@ def flattened(value: Any, name: str | None = None) -> Iterator[tuple[str, str]]:
 
 
 def _code(latent: list[float]) -> bytes:
-    """A long code is folded with random signs, which keeps angles about as they were."""
+    """Pack a code as float16. A long one is folded with random signs, which about keeps angles."""
     code = np.array(latent)
     if len(code) > CODE_DIMS:
         places, signs = _folding(len(code))

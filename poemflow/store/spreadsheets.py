@@ -16,6 +16,7 @@ _FORMULA = r"'*[\s=+\-@\uff1d\uff0b\uff0d\uff20]"  # the last four are full-widt
 
 
 def inert(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if re.match(_FORMULA, text) else text
 
 

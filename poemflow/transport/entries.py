@@ -8,7 +8,10 @@ from poemflow.engine.base.entry import Entry
 
 
 class SharedEntries:
-    """Thread-safe. Without Redis, offers simply stay here, for the other threads."""
+    """Holds the entries that Redis has and those on their way there, for any thread.
+
+    Without Redis, offers simply stay here, for the other threads.
+    """
 
     def __init__(self, cap: int) -> None:
         self.cap = cap
@@ -26,7 +29,7 @@ class SharedEntries:
             self.revision += 1
 
     def snapshot(self) -> dict[str, Entry]:
-        """Oldest first."""
+        """Return the entries that a worker should hold, the oldest first."""
         with self._lock:
             return _newest(self._stored | self._offered, self.cap)
 

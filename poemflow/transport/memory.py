@@ -42,7 +42,10 @@ class _Log:
 
 
 class MemoryBroker:
-    """A full input topic makes its senders wait. A full output topic forgets its oldest records."""
+    """A `Broker` whose topics have one partition each, in memory.
+
+    A full input topic makes its senders wait. A full output topic forgets its oldest records.
+    """
 
     def __init__(self, prefix: str = "poemflow") -> None:
         self.logs = {topic: _Log() for topic in get_args(Topic)}

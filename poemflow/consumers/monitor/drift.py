@@ -46,7 +46,7 @@ class MonitoredBundle:
         return cls(bundle.id, manifest.classes, bundle.reference_signals(), geometry, concepts)
 
     def names(self) -> DisplayNames:
-        """Return them as users have last given them."""
+        """Return the names of the classes, and of the concepts as users have last given them."""
         if self.concepts is None:
             return DisplayNames(self.classes, [])
         self.concepts.refresh()
@@ -54,6 +54,8 @@ class MonitoredBundle:
 
 
 class DriftTracker:
+    """Feeds the detector, and collects its events, alarms and checkpoints as records."""
+
     def __init__(self, bundle: MonitoredBundle, settings: DriftSettings) -> None:
         self._detector = Detector(bundle.reference, len(bundle.classes), settings)
         self._bundle = bundle
@@ -88,7 +90,7 @@ class DriftTracker:
                 detector.alarm_of(event.source).since = event.since.timestamp()
 
     def see(self, images: ObservedImages) -> int:
-        """Return how many alarms started."""
+        """Test the images for drift, and return how many alarms started."""
         changes = self._detector.see(images)
         self._publish(changes)
         return sum(isinstance(change, Started) for change in changes)

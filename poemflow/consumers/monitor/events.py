@@ -42,7 +42,7 @@ _ENDINGS: dict[Cause, str] = {
 
 @dataclass(frozen=True)
 class DisplayNames:
-    """By id."""
+    """The names of the classes and of the concepts, each indexed by id."""
 
     classes: Sequence[str]
     concepts: Sequence[str]
@@ -80,7 +80,7 @@ def started_alarm(started: Started, bundle: str, names: DisplayNames) -> Alarm:
 
 
 def updated_alarm(alarm: Alarm, time: float, findings: DriftFindings, names: DisplayNames) -> Alarm:
-    """It keeps its patches until there are newer ones."""
+    """Return the alarm with its latest findings. It keeps its patches until there are newer."""
     at = datetime.fromtimestamp(time, UTC)
     when = _moment(at, alarm.started.since)
     message = f"Of its latest {findings.images:,} images, up to {when}, {_shares(findings, names)}."

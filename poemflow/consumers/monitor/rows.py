@@ -82,11 +82,11 @@ def _patches(jobs: Sequence[Job], signals: Signals) -> list[Crop]:
 
 
 def _shrunk(pixels: Pixels) -> dict[str, Any]:
-    """Return a Thumbnail's shape and pixels."""
+    """Shrink an image to THUMBNAIL_SIDE at most, and return its shape and its bytes."""
     height, width, channels = pixels.shape
     if (scale := THUMBNAIL_SIDE / max(height, width)) < 1:
         height, width = max(round(height * scale), 1), max(round(width * scale), 1)
-        # Averaging is quick only for a whole factor, so come to twice the size by interpolation.
+        # `resized` takes ten times as long: averaging is quick only for a whole factor.
         pixels = np.asarray(cv2.resize(pixels, (2 * width, 2 * height)))
         pixels = np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA))
     return {"shape": (height, width, channels), "pixels": pixels.tobytes()}

@@ -44,7 +44,7 @@ def bundle_of(checkpoint_key: str) -> str:
 
 
 def state_record(key: str, content: Summary | Alarm | Arrays | None) -> Record:
-    """With no content, the record deletes its key."""
+    """Return the record that stores the content under this key, or with None deletes the key."""
     value = None
     if isinstance(content, Summary | Alarm):
         value = content.model_dump_json().encode()

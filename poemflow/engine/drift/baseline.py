@@ -154,7 +154,7 @@ class Baseline:
 
     @classmethod
     def of(cls, segments: Sequence[Segment], columns: Columns, effects: Floats) -> Self:
-        """`effects` are the design effects of the source's latest images."""
+        """Make a baseline of segments. `effects` are the latest images' design effects."""
         rows = np.concatenate([each.rows for each in segments], dtype=np.float32)
         reference, stacked = DriftReference.of(rows, columns.class_count), _stacked(segments)
         halves = pair_ratios(stacked[:, :BLOCK], stacked[:, BLOCK:])

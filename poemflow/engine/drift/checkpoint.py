@@ -23,6 +23,7 @@ from poemflow.engine.drift.window import LENGTH, Window
 Arrays = Mapping[str, NDArray[Any]]
 _SCALARS = ("repeat_count", "seen_at", "run_began")
 _DISPERSION = ("design_effects", "effect_limits", "variation")
+# In the order of Window's fields; "doubt" is the stored name of `inverse_sizes`.
 _WINDOW = [f"window.{name}" for name in ("counts", "expected", "doubt", "sizes", "began")]
 
 
@@ -46,7 +47,10 @@ def save_source(source: SourceState) -> Arrays:
 
 
 def save_history(source: SourceState, geometry: str) -> Arrays:
-    """`geometry` says how the pixels were prepared, for a later bundle to compare."""
+    """Return a source's segments, and what its checkpoint leaves out of its baseline.
+
+    `geometry` says how the pixels were prepared, for a later bundle to compare.
+    """
     segments = source.history.segments
     values: dict[str, Any] = {
         "geometry": geometry,
@@ -62,7 +66,7 @@ def save_history(source: SourceState, geometry: str) -> Arrays:
 
 
 def load_source(source: SourceState, checkpoint: Arrays, history: Arrays) -> None:
-    """`history` is empty if only 0.1.0 has stored this source."""
+    """Restore a source in place. `history` is empty if only 0.1.0 has stored it."""
     for name in _SCALARS:
         setattr(source, name, checkpoint[name].item())
     recent = source.alarm.recent

@@ -26,6 +26,8 @@ DOMINANT = 0.9  # one source with this share of the stream speaks for it, and on
 
 
 class Detector:
+    """Takes images in the order in which they came, and returns the alarms that start or end."""
+
     def __init__(self, reference: Signals, class_count: int, settings: DriftSettings) -> None:
         self._settings = settings
         self.columns = Columns(reference, class_count)
@@ -91,13 +93,13 @@ class Detector:
         return changes
 
     def alarm_of(self, source: str | None) -> DriftAlarm:
-        """Images without a place have no alarm but the whole stream's."""
+        """Return a source's drift alarm, or for None the whole stream's."""
         return self.stream if source is None else self.open_source(source).alarm
 
     def set_baseline(
         self, source: SourceState, baseline: Baseline | None, now: float
     ) -> list[Change]:
-        """With None, the bundle's reference holds again."""
+        """Judge a source by this baseline, or for None by the bundle. Return the alarms' ends."""
         source.baseline = baseline
         return [*source.clear(now, "baseline"), *self.stream.clear(now, "baseline")]
 

@@ -74,7 +74,7 @@ class Columns:
         return int(np.flatnonzero(self.of_region == self.names.index(UNFAMILIAR))[_RARE])
 
     def _measures(self, signals: Signals, own: bool) -> Iterator[tuple[str, Floats]]:
-        """Stored windows and baselines rely on this order."""
+        """Yield each measure under its signal's name. Stored checkpoints rely on this order."""
         yield from signals.errors()
         yield "confidence", signals.confidences
         yield from zip(("brightness", "contrast", "sharpness"), signals.looks.T, strict=False)
@@ -146,6 +146,7 @@ class DriftReference:
 
     @classmethod
     def steady(cls, cuts: Floats, shares: Floats, size: int) -> Self:
+        """Return a reference with no overdispersion."""
         independent = np.ones(_FIRST_MEASURE + len(cuts), np.float32)
         return cls(
             cuts, shares, size, independent, np.full_like(shares, np.inf), np.zeros_like(shares)

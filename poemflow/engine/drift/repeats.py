@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from poemflow.engine.arrays import Bools, Ints
 from poemflow.engine.drift.signals import SKETCH_SIDE
+from poemflow.engine.drift.window import Doubles
 
 # Frames are remembered for a while, because partitions and workers break a run into pieces.
 REMEMBERED = 256
@@ -29,8 +30,8 @@ def repeat_distance(sketches: NDArray[np.uint8]) -> float:
 class RepeatFilter:
     """Remembers the frames seen last. The arrays change in place."""
 
-    frames: NDArray[np.float64]  # (REMEMBERED, cells); doubles keep the distances exact
-    half_norms: NDArray[np.float64]  # (REMEMBERED,)
+    frames: Doubles  # (REMEMBERED, cells); doubles keep the distances exact
+    half_norms: Doubles  # (REMEMBERED,)
     last_seen: Ints  # (REMEMBERED,) by the count of this source's frames
     times_seen: Ints  # (REMEMBERED,)
     run: Ints  # (1,) how often in a row the latest frame has come

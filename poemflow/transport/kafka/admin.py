@@ -44,7 +44,10 @@ def failed_with(answer: Future[Any], *codes: int) -> bool:
 
 
 class Admin:
-    """Connects at once, and raises PoemflowError if the broker is out of reach or says no."""
+    """Sends admin requests, and tries them again until a time limit.
+
+    It connects at once, and raises PoemflowError if the broker is out of reach or says no.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -75,7 +78,7 @@ class Admin:
     def ask(
         self, doing: str, request: Callable[[Any], Answer], timeout: float = REQUEST_SECONDS
     ) -> Answer:
-        """`request` gets the client, and raises KafkaException or TimeoutError to be tried again.
+        """Call `request` with the client, and again if it raises KafkaException or TimeoutError.
 
         Each new try has a new client. One that has outlived a broker's restart may keep the old
         leaders and controller for good, or leave a request unanswered past its own time-out.

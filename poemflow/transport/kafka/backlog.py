@@ -21,7 +21,7 @@ UNSETTLED = {
 
 
 class Backlog:
-    """Asks through consumers that never join their groups.
+    """Measures each role's lag, through consumers that never join their groups.
 
     librdkafka's admin call for a group's offsets crashes the process when the coordinator moves.
     """
@@ -37,7 +37,7 @@ class Backlog:
         self._lock = threading.Lock()
 
     def measure(self) -> dict[Topic, int]:
-        """In offsets, of which each transaction also takes one. A missing topic is left out."""
+        """Return the lag in each input topic that exists. Each transaction's marker counts too."""
         found = self._topics.describe(INPUT_TOPICS)
         inputs = {role: spec.input for role, spec in ROLES.items() if spec.input in found}
         return {topic: self._lag(role, found[topic]) for role, topic in inputs.items()}

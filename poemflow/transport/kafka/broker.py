@@ -20,7 +20,10 @@ from poemflow.transport.kafka.transactions import SendRate, TransactionalProduce
 
 
 class KafkaBroker:
-    """Connects at once. Only `prepare` creates topics, unless the connection says otherwise."""
+    """A `Broker` on Kafka, which also opens the workers' consumers.
+
+    It connects at once. Only `prepare` creates topics, unless the connection says otherwise.
+    """
 
     def __init__(self, connection: Connection) -> None:
         if connection.kafka is None:

@@ -63,7 +63,10 @@ class Member:
 
 
 class KafkaTransactionalConsumer:
-    """Raises TopicChanged if a topic that it reads or writes is no longer the one it opened."""
+    """A `TransactionalConsumer` on Kafka.
+
+    Raises TopicChanged if a topic that it reads or writes is no longer the one it opened.
+    """
 
     def __init__(self, topics: Topics, member: Member) -> None:
         self._topics = topics

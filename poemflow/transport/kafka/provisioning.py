@@ -37,7 +37,7 @@ SPECIAL_CHOICES: dict[Topic, list[Choice]] = {
 def create_missing(
     topics: Topics, wanted: Collection[Topic], partitions: int | None = None
 ) -> None:
-    """`partitions` is for the busy topics."""
+    """Create the wanted topics that do not exist. `partitions` is for the PARTITIONED ones."""
     found = topics.describe(wanted)
     if not (missing := [topic for topic in wanted if topic not in found]):
         return

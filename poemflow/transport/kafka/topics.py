@@ -101,7 +101,7 @@ class Topics:
         return int(settings.get("max.message.bytes", KAFKA_DEFAULT_MESSAGE_BYTES))
 
     def settings(self, topics: Collection[Topic]) -> dict[Topic, dict[str, str]]:
-        """A topic's are empty for a client that may not read them."""
+        """Return each topic's settings, which are empty if this client may not read them."""
         resources = {topic: ConfigResource("topic", self.name(topic)) for topic in topics}
 
         def read(answer: Any) -> dict[str, str]:
@@ -116,7 +116,10 @@ class Topics:
         return self.admin.ask(f"describe {self.names(topics)}", request) if topics else {}
 
     def offsets(self, partitions: Collection[Partition], at: Start) -> dict[Partition, int]:
-        """The end lies past any open transaction. A time after the last record gives the end."""
+        """Return each partition's offset at its beginning, at its end or at a time.
+
+        The end lies past any open transaction. A time after the last record gives the end.
+        """
         if not partitions:
             return {}
         if isinstance(at, datetime):

@@ -33,7 +33,7 @@ class SendRate:
         self._bytes_per_second = 1e6
 
     def timeout_for(self, size: int) -> int:
-        """In doubling steps, since each change takes a new producer."""
+        """Return the time-out for `size` bytes: in doublings, as each takes a new producer."""
         seconds = TRANSACTION_SECONDS
         while seconds < min(MARGIN * size / self._bytes_per_second, MAX_TRANSACTION_SECONDS):
             seconds *= 2
@@ -50,7 +50,10 @@ class SendRate:
 
 
 class TransactionalProducer:
-    """Opening one aborts whatever an earlier holder of the same name left unfinished."""
+    """Sends records in transactions.
+
+    Opening one aborts whatever an earlier holder of the same name left unfinished.
+    """
 
     def __init__(
         self, connection: Connection, name: str, capacities: dict[str, int], timeout: int
@@ -86,7 +89,7 @@ class TransactionalProducer:
         offsets: Sequence[TopicPartition] = (),
         membership: Any = None,
     ) -> None:
-        """The broker refuses the offsets, and so the whole, unless `membership` is current."""
+        """Commit the records and offsets together, or neither if `membership` is out of date."""
 
         def transact(producer: Producer) -> KafkaError | None:
             try:

@@ -16,12 +16,12 @@ PLAIN_REPLIES = {"protocol": 2, "decode_responses": False}  # whatever the URL a
 
 
 def keys_of(prefix: str, bundle_id: str) -> list[str]:
-    """The braces keep a bundle's keys on one node of a cluster, as a script needs."""
+    """Return a bundle's keys. The braces keep them on one node of a cluster, as a script needs."""
     return [f"{prefix}:{{{bundle_id}}}:{name}" for name in ("entries", "ids", "generation")]
 
 
 def connect(connection: Connection) -> Redis:
-    """Nothing is sent until the first command."""
+    """Check the URL and return a client. Nothing is sent until its first command."""
     if connection.redis is None:
         raise PoemflowError("name the Redis server with --redis or POEMFLOW_REDIS")
     url = connection.redis.get_secret_value()
@@ -66,7 +66,7 @@ def stored_bundles(connection: Connection) -> dict[str, int]:
 
 
 def remove_bundle(connection: Connection, bundle_id: str) -> bool:
-    """Return whether its keys stay away: a running worker restores them within a second."""
+    """Delete a bundle's keys, and return whether they stay away: a running worker restores them."""
     keys = keys_of(connection.prefix, bundle_id)
     with _session(connection) as redis:
         redis.unlink(*keys)
