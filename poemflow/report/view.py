@@ -15,7 +15,7 @@ from poemflow.report.illustrator import Illustrator
 from poemflow.report.pictures import CardPictures
 from poemflow.report.templating import moment, render, save_page, share
 from poemflow.schemas.errors import PoemflowError
-from poemflow.schemas.explanation import Explanation
+from poemflow.schemas.explanation import LEAST_WEIGHT, Explanation
 
 # A published rationale may end so. The view gives that number a column with a heading instead.
 _WITH_THE_MODEL = re.compile(r" Counting the model too, it is [a-z0-9 ]+%\.$")
@@ -71,6 +71,7 @@ def render_card(pictures: CardPictures, is_folded: bool = True) -> Markup:
         is_folded=is_folded,
         reasons=reasons(explanation),
         rationales={each.label: _WITH_THE_MODEL.sub("", each.rationale) for each in ranking},
+        least_weight=LEAST_WEIGHT,
         provenance=_provenance(explanation),
     )
 

@@ -18,6 +18,7 @@ Part = Literal[
 ]
 ALL_PARTS: frozenset[Part] = frozenset(get_args(Part))
 MAX_EXEMPLARS = 20
+LEAST_WEIGHT = 0.005  # of a vote that counts, in a rationale and on a page; less shows as 0.00
 
 
 class Origin(Message):

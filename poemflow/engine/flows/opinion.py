@@ -18,7 +18,7 @@ from poemflow.engine.method import Neighbours
 from poemflow.engine.wording import listed, percent, rounded
 from poemflow.schemas.concepts import ConceptProfile
 from poemflow.schemas.errors import PoemflowError
-from poemflow.schemas.explanation import Properties
+from poemflow.schemas.explanation import LEAST_WEIGHT, Properties
 from poemflow.schemas.flows import FlowsSpec
 
 RANKED = 3  # classes at most, besides the model's label and the opinion
@@ -122,7 +122,8 @@ class SecondOpinion:
             confidence = tally.with_model[row].item
             ranked = [label for label in likeliest[row] if confidence(label) >= WORTH_RANKING]
             ranked += sorted({prediction, opinion}.difference(ranked), key=confidence, reverse=True)
-            ranking = [self._ranked(tally, row, label, votes) for label in ranked]
+            counted = [vote for vote in votes if vote["weight"] >= LEAST_WEIGHT]
+            ranking = [self._ranked(tally, row, label, counted) for label in ranked]
             verdict = {"label": classes[opinion], "agrees": opinion == prediction}
             yield Properties.model_validate(verdict | {"votes": votes, "ranking": ranking})
 
@@ -133,11 +134,7 @@ class SecondOpinion:
         sentence = rationale(
             self.properties.subject,
             name,
-            [
-                vote["found"]
-                for vote in votes
-                if vote["label"] == name and (vote["weight"] or not self.hears_neighbours)
-            ],
+            [vote["found"] for vote in votes if vote["label"] == name],
             is_opinion=label == tally.opinion.item(row),
             is_prediction=label == tally.votes.item(row, -1),
             without_model=tally.without_model.item(row, label),
@@ -181,7 +178,7 @@ def rationale(
     without_model: float,
     with_model: float,
 ) -> str:
-    """`reasons` is what the flows that voted for `label` found, the weightiest first."""
+    """Word the case for `label`. `reasons` is what its counting voters found, weightiest first."""
     grounds = listed(list(dict.fromkeys(reasons))[:MOST_REASONS]) if reasons else None
     if is_opinion:
         verb = "also reads" if is_prediction else "reads"

@@ -1,6 +1,11 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
-from poemflow.engine.flows.opinion import rationale
+from poemflow.engine.flows.catalogue import SETS
+from poemflow.engine.flows.opinion import SecondOpinion, rationale
+from poemflow.engine.flows.voting import Ensemble
 
 
 def sentence(reasons, confidence, *, opinion=True, prediction=True, with_model=None):
@@ -41,3 +46,23 @@ def test_a_label_that_only_the_model_gives_claims_no_property():
 )
 def test_confidence_is_low_below_a_quarter_and_high_above_three(confidence, level):
     assert f"({level} confidence" in sentence(["its stroke"], confidence)
+
+
+@pytest.mark.parametrize(
+    ("weight", "grounds"),
+    [(0, "its stroke"), (0.004, "its stroke"), (0.005, "its stroke and 2 endpoints")],
+)
+def test_a_flow_whose_vote_does_not_count_is_not_cited(weight, grounds):
+    two_flows = replace(SETS["strokes"], properties=SETS["strokes"].properties[:2])
+    scores = np.float32([[1, 0]])
+    effectiveness = np.float32([[1, 1], [weight, weight], [1, 1]])
+    ensemble = Ensemble("pooled", effectiveness, np.float32([1, 1, 0]), np.float32([0.5, 0.5]))
+    second_opinion = SecondOpinion(
+        two_flows, lambda _: np.stack([scores, scores], axis=1), ensemble, ["1", "7"], False, False
+    )
+    upright_line = np.zeros((1, 28, 28, 1), np.uint8)
+    upright_line[:, 4:24, 13:15] = 255
+
+    [opinion] = second_opinion(upright_line, scores, np.array([0]))
+
+    assert opinion.ranking[0].rationale.endswith(f"from {grounds}.")
