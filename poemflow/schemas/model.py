@@ -87,7 +87,8 @@ def _square(value: Any) -> Any:
 def _by_class(value: Any) -> Any:
     if isinstance(value, dict):
         return {str(name): score for name, score in value.items()}
-    pairs = [str(text).rpartition("=") for text in ([value] if isinstance(value, str) else value)]
+    texts = [value] if isinstance(value, str | int | float) else value
+    pairs = [str(text).rpartition("=") for text in texts]
     if not all(name for name, _, _ in pairs):
         raise ValueError("write CLASS=P, such as defect=0.15")
     return {name.strip(): score for name, _, score in pairs}

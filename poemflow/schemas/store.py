@@ -44,7 +44,8 @@ def parse_moment(value: Any) -> datetime:
 
 
 def _period(value: Any) -> timedelta:
-    if not (age := value if isinstance(value, timedelta) else parse_age(str(value))):
+    age = value if isinstance(value, timedelta) else parse_age(str(value))
+    if age is None or age <= timedelta(0):
         raise ValueError("give a time above zero with its unit, such as 12h or 30d")
     return age
 
@@ -58,9 +59,8 @@ def as_text(value: Any) -> str:
 
 def _pairs(given: Any) -> dict[str, str]:
     if not isinstance(given, dict):
-        pairs = [
-            str(pair).partition("=") for pair in ([given] if isinstance(given, str) else given)
-        ]
+        texts = [given] if isinstance(given, str | int | float) else given
+        pairs = [str(text).partition("=") for text in texts]
         if not all(sign for _, sign, _ in pairs):
             raise ValueError("give NAME=VALUE, such as lot=7")
         given = {name: value for name, _, value in pairs}

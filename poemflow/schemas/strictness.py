@@ -19,7 +19,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     @classmethod
-    def parse(cls, **values: Any) -> Self:
+    def parse(cls, /, **values: Any) -> Self:
         """Validate, with None standing for the default."""
         try:
             return cls(**{name: value for name, value in values.items() if value is not None})
