@@ -57,10 +57,10 @@ def moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-@cache
-def _environment() -> Environment:
+def template_environment(package: str) -> Environment:
+    """Return a new environment for a package's templates, with the filters that pages share."""
     environment = Environment(
-        loader=PackageLoader("poemflow.report"),
+        loader=PackageLoader(package),
         autoescape=True,
         undefined=StrictUndefined,
         auto_reload=False,
@@ -71,3 +71,8 @@ def _environment() -> Environment:
         percent=percent, share=share, out_of=out_of, number=number, moment=moment
     )
     return environment
+
+
+@cache
+def _environment() -> Environment:
+    return template_environment("poemflow.report")

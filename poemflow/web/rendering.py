@@ -5,11 +5,11 @@ from functools import cache
 from typing import Any
 from urllib.parse import urlencode
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 from markupsafe import Markup
 
-from poemflow.engine.wording import listed, percent
-from poemflow.report.templating import moment, number, out_of, share
+from poemflow.engine.wording import listed
+from poemflow.report.templating import moment, template_environment
 from poemflow.schemas.monitoring import DriftEvent
 from poemflow.store.alarms import alarm_key
 from poemflow.web import charts
@@ -69,15 +69,8 @@ def without_examples(event: DriftEvent) -> str:
 
 @cache
 def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("poemflow.web"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        auto_reload=False,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    wordings = percent, share, out_of, number, listed, whole, duration, instant, clock
+    environment = template_environment("poemflow.web")
+    wordings = listed, whole, duration, instant, clock
     others = alarm_key, without_examples, places_text, of_source, charts.column
     environment.filters.update({each.__name__: each for each in (*wordings, *others)})
     environment.globals.update(address=address, charts=charts)

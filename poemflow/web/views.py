@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from markupsafe import Markup
-
 from poemflow.bundle import Bundle
 from poemflow.consumers.monitor.state import State
 from poemflow.producers.subscription import check_explanation_version
@@ -199,7 +197,7 @@ class Views:
             raise BadInput("not_an_explanation", "This record is no whole explanation.") from None
         return {
             "decision": decision,
-            "card": Markup(render_explanation(explanation, self.illustrator)),
+            "card": render_explanation(explanation, self.illustrator),
             "choices": _choices(explanation, self.bundle.manifest.classes),
             "has_more_classes": len(self.bundle.manifest.classes) > len(DIGIT_KEYS),
             "warning": None if store.durable else TEMPORARY,
