@@ -26,7 +26,7 @@ def run_demo(
     report: Path,
     progress: Progress,
 ) -> None:
-    """Take a pipeline that is running, and the address of its dashboard."""
+    """Explain a burst of images and report on them; without a `count`, stream on until Ctrl-C."""
     total, hits, first = count or scenario.count, 0, list[Explanation]()
     noun, explanations = scenario.noun, burst(pipeline, scenario.images, total, scenario.rate)
     started = time.monotonic()

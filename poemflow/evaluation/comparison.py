@@ -249,20 +249,16 @@ def objections(
         found.append(f"It fails on {number(comparison.lost, 'image')} that the old one answers.")
     if max_changed is not None and changed / comparison.images > max_changed:
         found.append(f"It changes {out_of(changed, comparison.images)} of the labels.")
-    if (total := comparison.labelled) and (
-        comparison.old.right - comparison.new.right
-    ) / total > max_drop:
+    total = comparison.labelled
+    if total and (comparison.old.right - comparison.new.right) / total > max_drop:
         before, after = (out_of(each.right, total) for each in (comparison.old, comparison.new))
         found.append(f"Its accuracy falls from {before} to {after}.")
     # A sign test for each class, the stricter the more classes there are.
     deviations = math.sqrt(2 * math.log(10 * len(comparison.true_classes) or 1))
     for name, each in comparison.true_classes.items():
         drop = each.broken - each.fixed
-        if drop / each.images > max_drop and drop > deviations * math.sqrt(
-            each.broken + each.fixed
-        ):
-            before, after = (
-                out_of(right, each.images) for right in (each.old_right, each.new_right)
-            )
+        by_chance = deviations * math.sqrt(each.broken + each.fixed)
+        if drop / each.images > max_drop and drop > by_chance:
+            before, after = out_of(each.old_right, each.images), out_of(each.new_right, each.images)
             found.append(f"Its recall of {name} falls from {before} to {after}.")
     return found

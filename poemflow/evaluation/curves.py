@@ -57,7 +57,7 @@ def trace_curves(
     fill: ArrayLike,
     steps: int = ALL_STEPS,
 ) -> Curves:
-    """`fill` is one colour, or a background for each image."""
+    """Trace both curves of each image. `fill` is one colour, or a background for each."""
     _, height, width, channels = pixels.shape
     counts = np.ceil(step_positions(height * width, steps)).astype(np.int32)[:, None, None, None]
     blanks = np.full(pixels.shape, np.rint(np.asarray(fill, np.float32)), np.uint8)

@@ -35,10 +35,8 @@ def measure_error_signals(method: Method, batch: Encoded, truth: Ints) -> Column
 
 def error_analysis(matched: Columns, explainer: Explainer) -> dict[str, Any]:
     """Return the fields of an Evaluation that are about the model, from the labelled images."""
-    known, classes = (
-        select(matched, matched["truth"] != NO_LABEL),
-        explainer.bundle.manifest.classes,
-    )
+    known = select(matched, matched["truth"] != NO_LABEL)
+    classes = explainer.bundle.manifest.classes
     truth, labels = known["truth"], known["label"]
     matrix = np.zeros((len(classes), len(classes)), np.int32)
     np.add.at(matrix, (truth, labels), 1)

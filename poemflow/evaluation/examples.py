@@ -70,7 +70,7 @@ def satisfy(codes: Floats, conditions: Sequence[Condition]) -> Bools:
 def _check_rule(
     explanation: Explanation, row: int, matched: Columns, tallies: dict[str | None, Ints]
 ) -> dict[str, list[float]]:
-    """Precision and coverage leave out the image itself."""
+    """Check that a rule holds, and measure its precision and coverage on the other images."""
     rule, entry = explanation.rule, explanation.match.entry
     if rule is None:
         return {"rule_holds": [False], "precision": [np.nan], "covered": [np.nan]}
@@ -90,7 +90,7 @@ def _check_rule(
 def _check_exemplars(
     run: EvaluationRun, pixels: Pixels, explanations: list[Explanation], drawn: list[Examples]
 ) -> Columns:
-    """A valid exemplar has the image's label, and is a copy of neither it nor another exemplar."""
+    """Count the valid: those with the image's label that copy neither it nor one another."""
     groups, labels = _ask(run, [each.exemplars for each in drawn])
     valid, spread = [], []
     for image, explanation, group, read in zip(pixels, explanations, groups, labels, strict=True):
@@ -110,7 +110,7 @@ def _check_exemplars(
 def _check_counterexemplars(
     run: EvaluationRun, pixels: Pixels, explanations: list[Explanation], drawn: list[Examples]
 ) -> Columns:
-    """A valid one has the other label that it states, and conditions that the image fails."""
+    """Count the valid: those with the other label stated, and conditions that the image fails."""
     classes = run.explainer.bundle.manifest.classes
     groups, labels = _ask(run, [[c.pixels for c in each.counterexemplars] for each in drawn])
     valid, nearest = [], []

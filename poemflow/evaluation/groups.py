@@ -60,13 +60,8 @@ def group_errors(known: Columns, concepts: Sequence[ConceptProfile]) -> list[Err
     for attribute in attributes:
         evidence, members = _best_cut(attribute, wrong)
         if evidence >= needed:
-            found.append(
-                (
-                    evidence * (CONCEPT_WEIGHT if attribute.kind == "concept" else 1),
-                    attribute,
-                    members,
-                )
-            )
+            weight = CONCEPT_WEIGHT if attribute.kind == "concept" else 1
+            found.append((weight * evidence, attribute, members))
 
     groups, is_free = [], np.ones(len(wrong), bool)
     for _, attribute, members in sorted(found, key=lambda each: -each[0]):
@@ -101,12 +96,13 @@ def _best_cut(attribute: _Attribute, wrong: Bools) -> tuple[float, Ints]:
 def _evidence(errors: Any, images: Any, all_errors: Any, all_images: Any) -> NDArray[np.float64]:
     """Return the log-likelihood ratio of a group's own error rate; 0 unless it is much higher."""
     other_errors, others = all_errors - errors, all_images - images
-    gain = _fit(errors, images) + _fit(other_errors, others) - _fit(all_errors, all_images)
+    apart = _log_likelihood(errors, images) + _log_likelihood(other_errors, others)
+    gain = apart - _log_likelihood(all_errors, all_images)
     is_higher = errors * others >= LEAST_RATIO * other_errors * images
     return np.where(is_higher & (errors >= FEWEST_ERRORS), gain, 0)
 
 
-def _fit(errors: Any, images: Any) -> Any:
+def _log_likelihood(errors: Any, images: Any) -> Any:
     """Return the log-likelihood of so many errors at their own rate."""
     counts = errors, images - errors
     return sum(n * np.log(np.maximum(n, 1) / np.maximum(images, 1)) for n in counts)

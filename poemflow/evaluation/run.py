@@ -74,9 +74,8 @@ class EvaluationRun:
             picture = Picture(image, digest, width, height, (0, 0, width, height))
             jobs.append(Job(digest, picture, parts=frozenset(parts)))
         explanations = []
-        for result in self.explainer.process(
-            jobs, "partial" if self.extent.is_short else "build"
-        ).results:
+        outcome = self.explainer.process(jobs, "partial" if self.extent.is_short else "build")
+        for result in outcome.results:
             if not isinstance(result, Explanation):
                 raise PoemflowError(f"an image could not be evaluated: {result}")
             explanations.append(result)

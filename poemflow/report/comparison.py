@@ -45,7 +45,7 @@ def write_comparison(
         title="What the new model changes",
         comparison=comparison,
         classes=_worst_first(comparison),
-        flows=_flows(comparison),
+        label_changes=_label_changes(comparison),
         pairs=pairs,
         draw=lambda pair: (CardPictures(pair.old, old), CardPictures(pair.new, new)),
         render_card=render_card,
@@ -93,6 +93,6 @@ def _worst_first(comparison: BundleComparison) -> list[tuple[str, ClassChange]]:
     return sorted(classes, key=lambda item: (item[1].fixed - item[1].broken, -item[1].broken))
 
 
-def _flows(comparison: BundleComparison) -> list[tuple[tuple[str, str], int]]:
+def _label_changes(comparison: BundleComparison) -> list[tuple[tuple[str, str], int]]:
     """Count the changes from each label to each other, the commonest first."""
     return Counter((each.old, each.new) for each in comparison.changed).most_common()

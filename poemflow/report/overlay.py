@@ -46,16 +46,10 @@ def overlay(values: Floats, image: Pixels | None, side: int) -> Pixels:
         return np.asarray(cv2.resize(plane, (width, height), interpolation=method), np.float32)
 
     strength = sized(values / (np.abs(values).max() or 1))
-    grey = 16 + (
-        0 * strength
-        if image is None
-        else 0.4 * sized(image).reshape(height, width, -1).mean(axis=2)
-    )
+    brightness = 0 if image is None else sized(image).reshape(height, width, -1).mean(axis=2)
     on_stripe = np.add.outer(np.arange(height), np.arange(width)) % STRIPE_PERIOD < STRIPE
-    red, green = (
-        strength.clip(min=0),
-        np.where(on_stripe, -1, -BETWEEN_STRIPES) * strength.clip(max=0),
-    )
-    plain = grey * (1 - red - green)
+    red = strength.clip(min=0)
+    green = np.where(on_stripe, -1, -BETWEEN_STRIPES) * strength.clip(max=0)
+    plain = (16 + 0.4 * brightness) * (1 - red - green)
     planes = [plain + red * r + green * g for r, g in zip(RED, GREEN, strict=True)]
     return np.rint(np.stack(planes, axis=-1)).astype(np.uint8)

@@ -61,7 +61,7 @@ def render_explanation(explanation: Explanation, illustrator: Illustrator | None
 
 
 def render_card(pictures: CardPictures, is_folded: bool = True) -> Markup:
-    """A folded card's pictures load when it is unfolded, which halves the time to open a page."""
+    """Return a card. A folded one loads its pictures late, which halves a page's time to open."""
     explanation = pictures.explanation
     ranking = explanation.properties.ranking if explanation.properties else []
     return render(

@@ -60,7 +60,7 @@ class AccessControl:
 
 
 def _offered(headers: Headers) -> bytes:
-    """A browser can only be made to ask for a password, so that counts too, for any user."""
+    """Return the bearer token or, as a browser can ask for no other, any user's password."""
     scheme, _, value = headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):

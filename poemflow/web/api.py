@@ -61,7 +61,7 @@ def api(pipeline: Pipeline, pool: StatusReader, bodies: BodyReader) -> APIRouter
     def baseline(
         source: str | None = None, since: AwareDatetime | None = None, reset: bool = False
     ) -> list[BaselineOutcome]:
-        """Goes by way of the observations, so that it reaches whichever monitor is active."""
+        """Ask for a baseline, by way of the observations, which reach the active monitor."""
         name = uuid.uuid4().hex
         request = BaselineRequest(
             id=name, at=datetime.now(UTC), source=source, since=since, reset=reset

@@ -36,10 +36,8 @@ class Server:
     def request(
         self, method: str, path: str, body: bytes | None = None, is_bounded: bool = True
     ) -> bytes:
-        url, timeout = (
-            self._url,
-            urllib3.Timeout(connect=TIMEOUT, read=TIMEOUT if is_bounded else None),
-        )
+        url = self._url
+        timeout = urllib3.Timeout(connect=TIMEOUT, read=TIMEOUT if is_bounded else None)
         try:
             response = self._pool.request(
                 method, self._address + path, body=body, headers=self._headers, timeout=timeout

@@ -2,18 +2,19 @@
 
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from poemflow.schemas.monitoring import LATENCY_BOUNDS, Counters
 from poemflow.schemas.serving import Topic
-from poemflow.schemas.strictness import Message
 
 POINTS = 600
 SMOOTHING = 3  # samples behind each rate
 
 
-class Point(Message):
+@dataclass(frozen=True)
+class Point:
     at: float
     images_per_second: float
     hit_rate: float | None

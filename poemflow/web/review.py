@@ -45,7 +45,7 @@ class StoreGate:
 
 
 def query_of(parameters: Iterable[tuple[str, str]], *others: str) -> Query:
-    """An empty filter is none, as a form sends it. Any unknown name but `others` is refused."""
+    """Parse a URL's filters, leaving out `others` and the empty ones that a form sends."""
     filters: dict[str, Any] = {}
     for name, value in parameters:
         if value and name == "metadata":
@@ -88,9 +88,8 @@ def review(ask: StoreGate, bodies: BodyReader, references: ReferenceImages) -> A
 
     @router.get("/explanations/{key}/image")
     async def image(key: str) -> Response:
-        if not (
-            png := await ask(lambda store: from_json(store.published(key))["input"].get("image"))
-        ):
+        png = await ask(lambda store: from_json(store.published(key))["input"].get("image"))
+        if not png:
             raise NotFound("this explanation was published without its image")
         return Response(base64.b64decode(png), media_type="image/png")
 

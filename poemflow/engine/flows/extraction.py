@@ -24,7 +24,7 @@ class FlowFeatures:
 
 
 def extract_features(properties: PropertySet, pixels: Pixels) -> FlowFeatures:
-    """For up to CHUNK images: OpenCV's flood fill stops at a mosaic's 65,535th column."""
+    """Run the transforms on up to CHUNK images: a flood fill stops at the 65,535th column."""
     prepared = properties.prepare(np.ascontiguousarray(pixels))
     findings = [each.transform(prepared) for each in properties.properties]
     features = _downsample(findings)
@@ -38,16 +38,14 @@ def _downsample(findings: Sequence[Findings]) -> Bytes:
     flows, count = len(pictures), len(pictures[0])
     # With a spare cell in front, the first picture has blank paper beside it as the others do.
     mosaic = blank_mosaic(1 + flows * count)
-    for batch, room in zip(
-        pictures, cells(mosaic)[1:].reshape(flows, count, SIZE, SIZE), strict=True
-    ):
+    rooms = cells(mosaic)[1:].reshape(flows, count, SIZE, SIZE)
+    for batch, room in zip(pictures, rooms, strict=True):
         if batch.ndim == 3:
             room[:, : batch.shape[1], : batch.shape[2]] = batch
-    halved = np.asarray(cv2.pyrDown(mosaic), np.uint8).reshape(FEATURE_SIDE, -1, PITCH // 2)[
-        :, 1:, :FEATURE_SIDE
-    ]
+    halved = np.asarray(cv2.pyrDown(mosaic), np.uint8).reshape(FEATURE_SIDE, -1, PITCH // 2)
     features = (
-        halved.reshape(FEATURE_SIDE, flows, count, FEATURE_SIDE)
+        halved[:, 1:, :FEATURE_SIDE]
+        .reshape(FEATURE_SIDE, flows, count, FEATURE_SIDE)
         .transpose(2, 1, 0, 3)
         .reshape(count, flows, FEATURES)
     )

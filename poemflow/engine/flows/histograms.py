@@ -92,5 +92,5 @@ def _pyramid(image: Bytes) -> Iterator[Bytes]:
 
 
 def _as_features(shares: list[np.ndarray]) -> Bytes:
-    """The cube root lets a few pixels count, as those of a crack must."""
+    """Turn shares into bytes. The cube root lets a few pixels count, as those of a crack must."""
     return (np.cbrt(shares) * 255).astype(np.uint8)

@@ -47,7 +47,7 @@ class LineTemplates:
 
 
 @dataclass(frozen=True)
-class Circles:
+class CircleTemplates:
     votes: NDArray[np.uint32]  # (AROUND² pixels, circles)
     shapes: list[list[float]]  # x and y from the middle, and the radius
 
@@ -88,7 +88,7 @@ def _lines() -> LineTemplates:
 
 
 @cache
-def _circles() -> Circles:
+def _circles() -> CircleTemplates:
     nudges = np.linspace(-1.2, 1.2, 5)
     x, y, radius = _grid(nudges, nudges, np.geomspace(3, 11.5, 11))
     down, across = np.indices((AROUND, AROUND), np.float32).reshape(2, -1, 1) - (SIZE - 1)
@@ -99,7 +99,7 @@ def _circles() -> Circles:
     laps = _parts((turn + 1) * CIRCLE_PARTS, reach)  # a lap on, so that no bit falls below zero
     votes = np.zeros(distance.shape, np.uint32)
     votes[pixel, ring] = laps | laps >> CIRCLE_PARTS
-    return Circles(votes, np.column_stack([x, y, radius]).tolist())
+    return CircleTemplates(votes, np.column_stack([x, y, radius]).tolist())
 
 
 def find_lines(skeletons: Sequence[Ints]) -> tuple[Bytes, list[list[float]]]:

@@ -54,13 +54,11 @@ class SecondOpinion:
                 "install the version that fitted it, or fit it again."
             )
         kept = [known[flow.name] for flow in spec.flows]
+        explainability = [each.explainability for each in kept] + [1] * spec.hears_neighbours
         ensemble = Ensemble(
             spec.vote,
             knowledge.effectiveness(spec.effectiveness),
-            np.array(
-                [each.explainability for each in kept] + [1] * spec.hears_neighbours + [0],
-                np.float32,
-            ),
+            np.array([*explainability, 0], np.float32),  # the model comes last
             class_shares,
             spec.sharpness,
             trust,
@@ -70,9 +68,8 @@ class SecondOpinion:
 
     @property
     def names(self) -> list[str]:
-        return [each.name for each in self.properties.properties] + [
-            NEIGHBOURS
-        ] * self.hears_neighbours
+        flows = [each.name for each in self.properties.properties]
+        return [*flows, NEIGHBOURS] if self.hears_neighbours else flows
 
     def probabilities(self, pixels: Pixels) -> Floats:
         """Return (images, flows, classes), with the flows in the order of `names`."""
@@ -87,7 +84,7 @@ class SecondOpinion:
         neighbours: Neighbours | None = None,
         concepts: Sequence[ConceptProfile] = (),
     ) -> list[Properties | None]:
-        """None for a blank image, of which flows can only guess, unless they learnt from some."""
+        """Return an opinion of each image; None of a blank one, unless flows learnt from some."""
         opinions: list[Properties | None] = []
         for rows in _chunks(len(pixels)):
             seen = extract_features(self.properties, pixels[rows])

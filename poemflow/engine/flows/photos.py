@@ -44,7 +44,7 @@ _HUE_OF = np.digitize(np.arange(256), list(HUES.values())).astype(np.uint8) % le
 
 
 def scaled(images: Bytes, longest: int) -> Bytes:
-    """Keeps the proportions, on which words such as "tall" and "slanting" rest."""
+    """Resize the longer side, keeping the proportions on which "tall" and "slanting" rest."""
     height, width = images.shape[1:3]
     scale = longest / max(height, width)
     return resized(images, (max(3, round(height * scale)), max(3, round(width * scale))))
