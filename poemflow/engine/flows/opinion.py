@@ -18,7 +18,7 @@ from poemflow.engine.method import Neighbours
 from poemflow.engine.wording import listed, percent, rounded
 from poemflow.schemas.concepts import ConceptProfile
 from poemflow.schemas.errors import PoemflowError
-from poemflow.schemas.explanation import Properties
+from poemflow.schemas.explanation import LEAST_WEIGHT, Properties
 from poemflow.schemas.flows import FlowsSpec
 
 RANKED = 3  # classes at most, besides the model's label and the opinion
@@ -54,13 +54,11 @@ class SecondOpinion:
                 "install the version that fitted it, or fit it again."
             )
         kept = [known[flow.name] for flow in spec.flows]
+        explainability = [each.explainability for each in kept] + [1] * spec.hears_neighbours
         ensemble = Ensemble(
             spec.vote,
             knowledge.effectiveness(spec.effectiveness),
-            np.array(
-                [each.explainability for each in kept] + [1] * spec.hears_neighbours + [0],
-                np.float32,
-            ),
+            np.array([*explainability, 0], np.float32),  # the model comes last
             class_shares,
             spec.sharpness,
             trust,
@@ -70,9 +68,8 @@ class SecondOpinion:
 
     @property
     def names(self) -> list[str]:
-        return [each.name for each in self.properties.properties] + [
-            NEIGHBOURS
-        ] * self.hears_neighbours
+        flows = [each.name for each in self.properties.properties]
+        return [*flows, NEIGHBOURS] if self.hears_neighbours else flows
 
     def probabilities(self, pixels: Pixels) -> Floats:
         """Return (images, flows, classes), with the flows in the order of `names`."""
@@ -87,7 +84,7 @@ class SecondOpinion:
         neighbours: Neighbours | None = None,
         concepts: Sequence[ConceptProfile] = (),
     ) -> list[Properties | None]:
-        """None for a blank image, of which flows can only guess, unless they learnt from some."""
+        """Return an opinion of each image; None of a blank one, unless flows learnt from some."""
         opinions: list[Properties | None] = []
         for rows in _chunks(len(pixels)):
             seen = extract_features(self.properties, pixels[rows])
@@ -122,7 +119,8 @@ class SecondOpinion:
             confidence = tally.with_model[row].item
             ranked = [label for label in likeliest[row] if confidence(label) >= WORTH_RANKING]
             ranked += sorted({prediction, opinion}.difference(ranked), key=confidence, reverse=True)
-            ranking = [self._ranked(tally, row, label, votes) for label in ranked]
+            counted = [vote for vote in votes if vote["weight"] >= LEAST_WEIGHT]
+            ranking = [self._ranked(tally, row, label, counted) for label in ranked]
             verdict = {"label": classes[opinion], "agrees": opinion == prediction}
             yield Properties.model_validate(verdict | {"votes": votes, "ranking": ranking})
 
@@ -133,11 +131,7 @@ class SecondOpinion:
         sentence = rationale(
             self.properties.subject,
             name,
-            [
-                vote["found"]
-                for vote in votes
-                if vote["label"] == name and (vote["weight"] or not self.hears_neighbours)
-            ],
+            [vote["found"] for vote in votes if vote["label"] == name],
             is_opinion=label == tally.opinion.item(row),
             is_prediction=label == tally.votes.item(row, -1),
             without_model=tally.without_model.item(row, label),
@@ -181,7 +175,7 @@ def rationale(
     without_model: float,
     with_model: float,
 ) -> str:
-    """`reasons` is what the flows that voted for `label` found, the weightiest first."""
+    """Word the case for `label`. `reasons` is what its counting voters found, weightiest first."""
     grounds = listed(list(dict.fromkeys(reasons))[:MOST_REASONS]) if reasons else None
     if is_opinion:
         verb = "also reads" if is_prediction else "reads"
