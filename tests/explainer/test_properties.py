@@ -6,6 +6,7 @@ import pytest
 from poemflow import Explainer
 from poemflow.engine.flows.opinion import SecondOpinion
 from poemflow.schemas.errors import PoemflowError
+from poemflow.schemas.explanation import LEAST_WEIGHT
 from poemflow.schemas.flows import FlowScore
 
 
@@ -32,8 +33,9 @@ def test_votes_and_ranking_come_in_order(opinions):
 
 def test_a_rationale_gives_the_heaviest_reason_of_that_class(opinions):
     for each in opinions[0]:
+        counted = [vote for vote in each.votes if vote.weight >= LEAST_WEIGHT]
         for ranked in each.ranking:
-            reasons = [vote.found for vote in each.votes if vote.label == ranked.label]
+            reasons = [vote.found for vote in counted if vote.label == ranked.label]
             assert not reasons or f"from {reasons[0]}" in ranked.rationale
 
 
