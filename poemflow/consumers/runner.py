@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 IDLE_SECONDS = 0.25
 RETRY_SECONDS = 1.0
+PROBE_EVERY = 40  # batches that were held below their largest size
 JOIN_SECONDS = 10  # a rebalance may have to wait out a dead member's session
 
 
@@ -62,15 +63,22 @@ class WorkerHealth:
 
 
 class BatchSizer:
-    """Sizes batches to take the role's time, however slow the model. Starts at one record."""
+    """Sizes batches to take the role's time, however slow the model or the link."""
 
     def __init__(self, role: RoleSpec, stall_timeout: float) -> None:
-        self.count = 1
         self.role = role
         self._longest = stall_timeout / 4
-        self._quickest = math.inf
+        self.start_over()
+
+    def start_over(self) -> None:
+        """Go back to one record, whose time shows what a round trip costs now."""
+        self.count, self._quickest, self._limited = 1, math.inf, 0
 
     def observe(self, count: int, seconds: float) -> None:
+        # If Kafka or a remote model has slowed down, smaller batches only make it worse.
+        self._limited += self.count <= count < self.role.max_batch
+        if self._limited > PROBE_EVERY:
+            return self.start_over()
         self._quickest = min(self._quickest, seconds)
         # A remote model's round trip can exceed the aim by itself, and yet batches pay.
         allowed = min(max(self.role.batch_seconds, 3 * self._quickest), self._longest)
@@ -109,7 +117,7 @@ class Runner:
                     raise
                 # No pause after a first failure: the next consumer aborts what this one left open.
                 repeated = self.health.trouble is not None
-                self.sizer.count = 1  # in case the batch's size was to blame
+                self.sizer.start_over()  # in case the batch's size was to blame
                 self.health.set_trouble(f"Resuming from the last commit. {error}")
                 stop.wait(RETRY_SECONDS if repeated else 0)
 

@@ -2,6 +2,8 @@ import threading
 import time
 from types import SimpleNamespace
 
+import pytest
+
 from poemflow.consumers.runner import BatchSizer, Runner, WorkerHealth
 from poemflow.schemas.serving import ROLES
 from poemflow.transport.broker import PollResult, Record
@@ -24,6 +26,17 @@ def test_a_slower_model_gets_what_fits_the_time():
 
 def test_a_long_round_trip_is_shared_by_many_images():
     assert settled_count(lambda count: 0.5 + count / 1000) == 256
+
+
+@pytest.mark.parametrize("round_trip", [0.19, 0.5, 3])
+def test_batches_recover_when_the_round_trip_grows(round_trip):
+    sizer, images, seconds = BatchSizer(ROLES["explain"], 300), 0, 0
+    sizer.observe(1, 0.003)
+    for _ in range(400):
+        taken = round_trip + sizer.count / 1000
+        images, seconds = images + sizer.count, seconds + taken
+        sizer.observe(sizer.count, taken)
+    assert images / seconds > 0.8 * 256 / (round_trip + 0.256)
 
 
 def test_a_batch_stays_well_within_the_stall_timeout():
