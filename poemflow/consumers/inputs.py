@@ -44,7 +44,7 @@ class ImageInput:
     def default_id(self) -> str:
         if self.forwarding:
             return self.forwarding.id
-        return f"{self.origin.topic}-{self.origin.partition}-{self.origin.offset}"
+        return self.origin.default_id()
 
     def id(self) -> str:
         """Return the image's id, even if its record cannot be read."""

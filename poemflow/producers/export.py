@@ -153,7 +153,7 @@ def export_topic(
         except BadInput:
             counts.left_out += 1
             continue
-        row = {"file": file, "id": fields.id or f"{at.topic}-{at.partition}-{at.offset}"}
+        row = {"file": file, "id": fields.id or at.default_id()}
         sent = datetime.fromtimestamp(min(max(age[0], 0), 2**32), UTC)
         about = {"source": fields.source, "published_at": sent, "metadata": fields.metadata}
         heapq.heappush(kept, (*age, row | about))

@@ -28,6 +28,10 @@ class Origin(Message):
     partition: int
     offset: int
 
+    def default_id(self) -> str:
+        """Return the id of an image whose record gives none."""
+        return f"{self.topic}-{self.partition}-{self.offset}"
+
 
 class Input(Message):
     image: str | None = Field(repr=False, description="The pixels that the model saw")

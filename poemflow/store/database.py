@@ -104,7 +104,9 @@ class Database:
             raise StoreUnavailable(f"{self.name} holds no store; `serve --store` makes one")
         revision = connection.scalar(sa.text(f"SELECT version_num FROM {VERSION_TABLE}"))
         if revision not in REVISIONS:
-            raise StoreUnavailable(f"{self.name} was written by a newer poemflow, so upgrade this")
+            raise StoreUnavailable(
+                f"{self.name} was written by a newer poemflow; upgrade to open it"
+            )
         return revision
 
     def scrub(self) -> None:

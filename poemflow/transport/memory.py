@@ -124,13 +124,14 @@ class MemoryReader:
                 timeout,
             )
             for topic, log in self._logs.items():
-                first = self._next[topic]
-                if first < log.dropped_before:
+                if (first := self._next[topic]) < log.dropped_before:
                     self._next[topic] = log.dropped_before
                     raise PoemflowError(
                         f"{log.dropped_before - first:,} {topic} were dropped unread: the "
                         "embedded pipeline holds only the last 64 MiB, so read while you publish"
                     )
+            for topic, log in self._logs.items():
+                first = self._next[topic]
                 if topic == "state":
                     self._next[topic] = log.end
                     records += [record for at, record in log.records.items() if at >= first]

@@ -9,11 +9,11 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 from poemflow.engine.wording import listed
+from poemflow.report.status import places_text
 from poemflow.report.templating import moment, template_environment
 from poemflow.schemas.monitoring import DriftEvent
 from poemflow.store.alarms import alarm_key
 from poemflow.web import charts
-from poemflow.web.client import places_text
 
 TIME_UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
 

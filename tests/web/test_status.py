@@ -1,9 +1,9 @@
 from datetime import UTC, datetime, timedelta
 
 from poemflow.consumers.monitor.state import State
+from poemflow.report.status import status_text
 from poemflow.schemas.monitoring import LATENCY_BOUNDS, Counters, Histogram
 from poemflow.web import charts
-from poemflow.web.client import status_text
 from poemflow.web.history import History, Point
 from poemflow.web.status import status_of
 from tests.traffic import WORKER, Traffic, observation

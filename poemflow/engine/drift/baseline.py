@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from poemflow.engine.arrays import Bools, Floats
+from poemflow.engine.arrays import Bools, Doubles, Floats
 from poemflow.engine.drift.dependence import (
     SAFETY_FACTOR,
     RecentImages,
@@ -18,7 +18,7 @@ from poemflow.engine.drift.dependence import (
     pair_ratios,
 )
 from poemflow.engine.drift.reference import LABEL, Columns, DriftReference, shared_pixel_columns
-from poemflow.engine.drift.window import BLOCK, LENGTH, Doubles
+from poemflow.engine.drift.window import BLOCK, LENGTH
 
 SEGMENT = 2 * BLOCK  # consecutive images, and the fewest that make a baseline
 KEPT_SEGMENTS = 48

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from poemflow.engine.arrays import Pixels
+from poemflow.engine.arrays import Doubles, Pixels
 from poemflow.engine.drift.signals import Signals
-from poemflow.engine.drift.window import Doubles
 from poemflow.engine.method import Box
 from poemflow.schemas.monitoring import AlarmKind
 

@@ -11,9 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from poemflow.engine.arrays import Bools, Floats, Ints
+from poemflow.engine.arrays import Bools, Doubles, Floats, Ints
 from poemflow.engine.drift.reference import LABEL
-from poemflow.engine.drift.window import BLOCK, LENGTH, Doubles
+from poemflow.engine.drift.window import BLOCK, LENGTH
 
 SHORT_BLOCK, LONG_BLOCK = 10, 3 * BLOCK
 SAFETY_FACTOR = 2  # blocks miss the part of a lot that crosses their border, and steps are left out

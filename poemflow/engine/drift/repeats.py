@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from poemflow.engine.arrays import Bools, Ints
+from poemflow.engine.arrays import Bools, Doubles, Ints
 from poemflow.engine.drift.signals import SKETCH_SIDE
-from poemflow.engine.drift.window import Doubles
 
 # Frames are remembered for a while, because partitions and workers break a run into pieces.
 REMEMBERED = 256

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from poemflow.engine.arrays import Bools, Floats, Ints
+from poemflow.engine.arrays import Bools, Doubles, Floats, Ints
 from poemflow.engine.drift.alarm import DriftAlarm
 from poemflow.engine.drift.baseline import (
     Baseline,
@@ -15,7 +15,7 @@ from poemflow.engine.drift.baseline import (
 from poemflow.engine.drift.changes import Cause, Change, Ended, ObservedImages, Started
 from poemflow.engine.drift.reference import Columns, DriftReference
 from poemflow.engine.drift.repeats import RepeatFilter
-from poemflow.engine.drift.window import BLOCK, Doubles, Overdispersion
+from poemflow.engine.drift.window import BLOCK, Overdispersion
 
 UNSTUCK_AFTER = 5  # fresh frames
 

@@ -4,18 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import rel_entr
 
-from poemflow.engine.arrays import Bools, Floats, Ints
+from poemflow.engine.arrays import Bools, Doubles, Floats, Ints
 
 BLOCK = 50  # images between tests
 SPANS = np.array([1, 4, 12, 30])  # in blocks: the short for sudden change, the long for slight
 LENGTH = BLOCK * int(SPANS[-1])
 LONG_SPAN = 10 * BLOCK
 _IN_SPAN = (np.arange(SPANS[-1]) < SPANS[:, None]).astype(np.float32)
-
-Doubles = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from poemflow.engine.arrays import Bools, Floats, Ints
+from poemflow.engine.arrays import Bools, Doubles, Floats, Ints
 from poemflow.schemas.flows import Measure
 
 CHANCE_DEVIATIONS = 3  # a useless flow gets this far above chance about once in 700 times
-
-Doubles = NDArray[np.float64]
 
 
 def _ratio(above: Doubles, below: Doubles) -> Doubles:
