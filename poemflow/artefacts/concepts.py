@@ -17,6 +17,7 @@ from poemflow.schemas.strictness import describe
 
 CATALOGUE = "concepts.json"
 _NAMES = TypeAdapter(dict[int, str])
+_JOINERS = str.maketrans("", "", "\u200c\u200d")  # invisible, but part of words and emoji
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +48,9 @@ class NamedConcepts:
                 log.warning("%s", error)
 
     def rename(self, names: Mapping[int, str]) -> None:
-        """An empty name brings back the one that `fit` gave."""
-        names = {id: " ".join(name.split()) for id, name in names.items()}
+        """Store these names. An empty one brings back the name that `fit` gave."""
+        names = self._validated(names)
         kept = {id: name for id, name in sorted((self._read() | names).items()) if name}
-        self._check(names)
         with atomic_write(self._path) as draft:
             draft.write_text(json.dumps(kept, ensure_ascii=False, indent=1), encoding="utf-8")
         self.profiles = self._named(kept)
@@ -64,27 +64,28 @@ class NamedConcepts:
 
     def _read(self) -> dict[int, str]:
         try:
-            names = _NAMES.validate_python(json.loads(self._path.read_bytes()))
+            return self._validated(_NAMES.validate_python(json.loads(self._path.read_bytes())))
         except FileNotFoundError:
             return {}
-        except (ValueError, OSError) as error:
+        except (ValueError, OSError, PoemflowError) as error:
             cause = describe(error) if isinstance(error, ValidationError) else error
             raise PoemflowError(
                 f"{self._path} cannot be read ({cause}); mend or remove it"
             ) from None
-        self._check(names)
-        return names
 
-    def _check(self, names: Mapping[int, str]) -> None:
+    def _validated(self, names: Mapping[int, str]) -> dict[int, str]:
+        """Return the names with single spaces between their words, or raise PoemflowError."""
+        names = {id: " ".join(name.split()) for id, name in names.items()}
         for id, name in names.items():
             if not 0 <= id < len(self._fitted):
                 raise PoemflowError(
                     f"there is no concept {id}; the ids run from 0 to {len(self._fitted) - 1}"
                 )
-            if len(name) > MAX_NAME_LENGTH or not name.replace("\u200c", "").isprintable():
+            if len(name) > MAX_NAME_LENGTH or not name.translate(_JOINERS).isprintable():
                 raise PoemflowError(
                     f"concept {id}'s name must be at most {MAX_NAME_LENGTH} printable characters"
                 )
+        return names
 
     def _named(self, names: Mapping[int, str]) -> list[ConceptProfile]:
         return [
