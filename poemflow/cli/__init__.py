@@ -1,5 +1,6 @@
 """The `poemflow` command."""
 
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -22,6 +23,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a name's letters
     app = build_app()
     try:
         app(prog_name="poemflow")

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from pydantic import BaseModel
 
 from poemflow.schemas.store import parse_moment
 
@@ -114,7 +115,12 @@ def open_store(
 
 
 def write_whole(data: bytes) -> None:
-    """Under PYTHONUNBUFFERED a write to a pipe may stop short, and Python does not finish it."""
+    """Write all of `data` to stdout. Under PYTHONUNBUFFERED one write to a pipe may stop short."""
     rest = memoryview(data)
     while rest:
         rest = rest[sys.stdout.buffer.write(rest) :]
+
+
+def write_json(message: BaseModel) -> None:
+    """Write one line of JSON to stdout, as UTF-8 whatever the locale."""
+    write_whole(message.model_dump_json().encode() + b"\n")

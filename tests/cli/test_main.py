@@ -1,6 +1,8 @@
 import io
+import shutil
 import sys
 from importlib.metadata import version
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -47,3 +49,16 @@ def test_a_write_that_stops_short_is_finished(monkeypatch):
         patch.setattr(sys, "stdout", SimpleNamespace(buffer=pipe))
         write_whole(b"a whole line\n")
     assert received.getvalue() == b"a whole line\n"
+
+
+@pytest.mark.parametrize(("flag", "printed"), [("--json", "épi".encode()), ("", rb"\xe9pi")])
+def test_an_ascii_locale_gets_json_in_utf_8_and_text_with_escapes(
+    flag, printed, monkeypatch, tmp_path
+):
+    fitted = Path(__file__).parents[1] / "releases/0.2.0/features/bundle"
+    monkeypatch.chdir(shutil.copytree(fitted, tmp_path / "bundle"))
+    stdout = io.TextIOWrapper(received := io.BytesIO(), "ascii", write_through=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stdout)
+        assert exit_of(f"concepts . --name 0=épi {flag}", patch) == 0
+    assert printed in received.getvalue()

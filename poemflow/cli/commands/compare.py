@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from poemflow.cli.options import Device, Kafka, LabelColumn, Prefix, Since, TrueLabels
+from poemflow.cli.options import Device, Kafka, LabelColumn, Prefix, Since, TrueLabels, write_json
 from poemflow.outputs import HTML, check_output
 from poemflow.schemas.errors import PoemflowError
 
@@ -92,7 +92,7 @@ def compare(
     for each in comparison.left_out[len(strays) :]:
         skipped(each.id, each.reason, progress)
     if as_json:
-        print(comparison.model_dump_json())
+        write_json(comparison)
     else:
         print_comparison(comparison)
     if report:

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from poemflow.cli.options import write_json
 from poemflow.outputs import HTML, check_output
 from poemflow.schemas.errors import PoemflowError
 
@@ -40,7 +41,7 @@ def concepts(
     if names:
         known.rename(dict(map(_parse_name, names)))
     if as_json:
-        print(ConceptCatalogue(concepts=known.profiles).model_dump_json())
+        write_json(ConceptCatalogue(concepts=known.profiles))
     elif not report:
         print_concepts(known.profiles, manifest.classes)
     if report:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from poemflow.cli.options import Device, LabelColumn, Model, TrueLabels
+from poemflow.cli.options import Device, LabelColumn, Model, TrueLabels, write_json
 from poemflow.outputs import HTML, check_output
 from poemflow.schemas.evaluation import SAMPLE_SIZE
 
@@ -61,7 +61,7 @@ def evaluate(
     ).model_copy(update={"image_set": list(map(path_text, images))})
     weak = weak_figures(evaluation)
     if as_json:
-        print(evaluation.model_dump_json())
+        write_json(evaluation)
     else:
         print_evaluation(evaluation, weak)
     if report:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from poemflow.cli.flags import with_flags
-from poemflow.cli.options import Device, Model, write_whole
+from poemflow.cli.options import Device, Model, write_json
 from poemflow.outputs import HTML, check_output
 from poemflow.schemas.settings import ExplainSettings
 
@@ -51,7 +51,7 @@ def explain(
                 progress.say(printable(f"poemflow: {result}"))
                 yield LeftOut(id=id, reason=result.reason.removeprefix(f"{id}: "))
             else:
-                write_whole(result.model_dump_json().encode() + b"\n")
+                write_json(result)
                 yield result
 
     if report:

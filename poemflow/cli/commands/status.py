@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from poemflow.cli.options import DEFAULT_URL, Token, Url
+from poemflow.cli.options import DEFAULT_URL, Token, Url, write_json
 
 
 def status(
@@ -15,4 +15,7 @@ def status(
     from poemflow.web.client import ask, status_text
 
     current = ask(url, "/v1/status", token, Status)
-    print(current.model_dump_json() if as_json else status_text(current))
+    if as_json:
+        write_json(current)
+    else:
+        print(status_text(current))
