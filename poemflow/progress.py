@@ -10,8 +10,12 @@ Item = TypeVar("Item")
 
 
 class Progress:
+    """Prints messages as they are written, and bars where stderr is a terminal."""
+
     def __init__(self, shown: bool = True) -> None:
-        self.console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
+        self.console = Console(
+            stderr=True, quiet=not shown, markup=False, emoji=False, highlight=False
+        )
 
     def say(self, line: str) -> None:
         self.console.print(line, soft_wrap=True)

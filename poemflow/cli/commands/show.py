@@ -22,9 +22,8 @@ def show(
     ] = None,
 ) -> None:
     """Write saved explanations as an HTML page. Needs no model."""
-    from rich.console import Console
-
     from poemflow.bundle import Bundle
+    from poemflow.progress import Progress
     from poemflow.report.jsonl import read_explanations
     from poemflow.report.page import write_report
     from poemflow.report.templating import number
@@ -33,13 +32,13 @@ def show(
     from poemflow.schemas.explanation import Explanation
 
     check_output(report, HTML, [file])
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    progress = Progress()
     opened = Bundle.open(bundle) if bundle else None
 
     def checked() -> Iterator[Explanation | LeftOut]:
         """Raises before a page is written. In a file of several bundles, one must be `bundle`."""
         count, bundles = 0, set[str]()
-        for result in read_explanations(file, set(ids or ()), console):
+        for result in read_explanations(file, set(ids or ()), progress):
             if isinstance(result, Explanation) and (count := count + 1) > skip:
                 bundles.add(result.bundle)
             yield result
@@ -58,7 +57,7 @@ def show(
         if shown < total
         else number(total, "explanation")
     )
-    console.print(f"Wrote {report} with {which}{more}")
+    progress.say(f"Wrote {report} with {which}{more}")
 
 
 def _nothing_to_show(file: Path, ids: list[str] | None, skip: int) -> str:

@@ -18,6 +18,7 @@ from poemflow.models.model import MODEL_FILE, Model, build_model
 from poemflow.models.probes import PROBES_FILE, Probes
 from poemflow.models.scoring import decide
 from poemflow.progress import Progress
+from poemflow.report.terminal import printable
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.model import ModelOptions, ModelSpec
 from poemflow.training.inputs.class_names import resolve_classes
@@ -71,7 +72,7 @@ def prepare_inputs(
     names = resolve_classes(classes, loaded.classes, stated, sample.scores.shape[1])
     truth = stated.indices(names) if stated else None
     spec = _spec(loaded, sample, options, names)
-    progress.say(_describe(spec, names))
+    progress.say(printable(_describe(spec, names)))
     if isinstance(white := spec.geometry.white_level, float) and white > 1:
         progress.say(f"In images that are not 8-bit, white is {white:g}; --white-level sets that.")
     implied = "Dataset's labels" if image_set.classes else "subfolders"
@@ -163,6 +164,6 @@ def _describe(spec: ModelSpec, classes: list[str]) -> str:
 
 def _list_skipped(skipped: list[str], progress: Progress) -> None:
     for line in skipped[:_LISTED]:
-        progress.say(f"Skipped {line}")
+        progress.say(printable(f"Skipped {line}"))
     if len(skipped) > _LISTED:
         progress.say(f"Skipped {len(skipped) - _LISTED:,} more")

@@ -33,6 +33,12 @@ def test_subfolders_name_and_label_the_classes_and_what_is_left_out_is_listed(fo
     ]
 
 
+def test_a_files_name_is_shown_as_text_with_no_emoji_or_control_code(folder, capsys):
+    (folder / "00:ab:cd:\x1b[2J.log").touch()
+    taken(function, folder)
+    assert f"Skipped {folder}/00:ab:cd:\\x1b[2J.log: not" in capsys.readouterr().err
+
+
 def test_subfolders_that_are_no_classes_give_no_labels(folder, capsys):
     (folder / "digit 9").rename(folder / "digit 8" / "more")
     inputs = taken(function, folder)
