@@ -3,6 +3,7 @@
 import sys
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,6 +24,7 @@ def _moment(text: str) -> datetime:
         raise typer.BadParameter(str(error)) from None
 
 
+BundleFolder = Annotated[Path, typer.Argument(help="The folder that `fit` wrote.")]
 Kafka = Annotated[
     str | None,
     typer.Option(

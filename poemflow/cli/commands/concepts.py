@@ -3,13 +3,13 @@ from typing import Annotated
 
 import typer
 
-from poemflow.cli.options import write_json
+from poemflow.cli.options import BundleFolder, write_json
 from poemflow.outputs import HTML, check_output
 from poemflow.schemas.errors import PoemflowError
 
 
 def concepts(
-    bundle: Annotated[Path, typer.Argument(help="The folder that `fit` wrote.")],
+    bundle: BundleFolder,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     report: Annotated[Path | None, typer.Option(help="Write them as an HTML page here.")] = None,
     names: Annotated[

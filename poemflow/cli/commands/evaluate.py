@@ -3,13 +3,13 @@ from typing import Annotated
 
 import typer
 
-from poemflow.cli.options import Device, LabelColumn, Model, TrueLabels, write_json
+from poemflow.cli.options import BundleFolder, Device, LabelColumn, Model, TrueLabels, write_json
 from poemflow.outputs import HTML, check_output
 from poemflow.schemas.evaluation import SAMPLE_SIZE
 
 
 def evaluate(
-    bundle: Annotated[Path, typer.Argument(help="The folder that `fit` wrote.")],
+    bundle: BundleFolder,
     images: Annotated[
         list[str],
         typer.Option(help="Images that `fit` never saw: a folder, .npy, FILE.npz:KEY or idx."),

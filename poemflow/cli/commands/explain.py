@@ -6,14 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from poemflow.cli.flags import with_flags
-from poemflow.cli.options import Device, Model, write_json
+from poemflow.cli.options import BundleFolder, Device, Model, write_json
 from poemflow.outputs import HTML, check_output
 from poemflow.schemas.settings import ExplainSettings
 
 
 @with_flags(ExplainSettings, "Explanations", variables=True)
 def explain(
-    bundle: Annotated[Path, typer.Argument(help="The folder that `fit` wrote.")],
+    bundle: BundleFolder,
     images: Annotated[list[str], typer.Argument(help="Files, folders, .npy, FILE.npz:KEY or idx.")],
     report: Annotated[Path | None, typer.Option(help="Also write an HTML page here.")] = None,
     model: Model = None,

@@ -43,6 +43,7 @@ def export(
     """
     from poemflow.producers.export import export_stored, export_topic
     from poemflow.progress import Progress
+    from poemflow.report.templating import number
     from poemflow.schemas.connection import Connection
     from poemflow.store.store import matches
     from poemflow.transport.kafka.broker import KafkaBroker
@@ -53,10 +54,8 @@ def export(
     broker = KafkaBroker(Connection.parse(kafka=kafka, prefix=prefix)) if kafka else None
     needs_store = store or is_typed(context, "url") or query.model_fields_set - TOPIC_FILTERS
     if broker and not needs_store:
-        where, reader = (
-            broker.topics.name("images"),
-            broker.follow("images", start=query.since or "beginning"),
-        )
+        where = broker.topics.name("images")
+        reader = broker.follow("images", start=query.since or "beginning")
         if not query.model_fields_set:  # offsets also count a transactional producer's markers
             reader.seek(broker.extent("images").newest(2 * count))
         outcome = export_topic(reader, folder, count, query.source, progress)
@@ -76,6 +75,4 @@ def export(
             "Kafka no longer has their files" if broker else "--kafka gets the files that were sent"
         )
         progress.say(f"{seen:,} are as the model saw them, at its size; {why}.")
-    progress.say(
-        f"Saved {saved:,} image{'s' * (saved != 1)}. Next: poemflow fit --images {folder} ..."
-    )
+    progress.say(f"Saved {number(saved, 'image')}. Next: poemflow fit --images {folder} ...")

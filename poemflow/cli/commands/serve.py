@@ -1,10 +1,19 @@
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from poemflow.cli.flags import with_flags
-from poemflow.cli.options import Device, Kafka, Listen, Model, Prefix, Redis, StoreUrl, Token
+from poemflow.cli.options import (
+    BundleFolder,
+    Device,
+    Kafka,
+    Listen,
+    Model,
+    Prefix,
+    Redis,
+    StoreUrl,
+    Token,
+)
 from poemflow.schemas.monitoring import DriftSettings
 from poemflow.schemas.serving import PoolSettings, ServeSettings
 from poemflow.schemas.settings import ExplainSettings
@@ -27,7 +36,7 @@ Roles = Annotated[
 @with_flags(ExplainSettings, "Explanations", variables=True)
 @with_flags(PoolSettings, "Workers", variables=True)
 def serve(
-    bundle: Annotated[Path, typer.Argument(help="The folder that `fit` wrote.")],
+    bundle: BundleFolder,
     kafka: Kafka = None,
     redis: Redis = None,
     prefix: Prefix = None,

@@ -32,15 +32,14 @@ def tail(
     create_topics: CreateTopics = False,
 ) -> None:
     """Print explanations as they are committed, one JSON object a line."""
-    import os
-
     from poemflow.producers.subscription import Subscription
+    from poemflow.report.terminal import path_text
     from poemflow.schemas.connection import Connection
     from poemflow.transport.kafka.broker import KafkaBroker
 
     if from_beginning and since:
         raise PoemflowError("give --from-beginning or --since, not both")
-    id = id and os.fsencode(id).decode(errors="backslashreplace")  # as `publish` spells a path
+    id = id and path_text(id)  # as `publish` spells a path
     broker = KafkaBroker(Connection.parse(kafka=kafka, prefix=prefix, create_topics=create_topics))
     start: Start = since or ("beginning" if from_beginning or id is not None else "end")
     reader = broker.follow("rejected" if rejected else "explanations", start=start)
