@@ -73,11 +73,15 @@ def restore_end_marker(data: bytes) -> bytes | None:
     if not data.startswith(_JPEG) or data.endswith(_JPEG_END):
         return None
     data = data.removesuffix(b"\xff")
-    *_, frame = _JPEG_FRAME.finditer(data)  # those before it are of thumbnails
+    if not (frames := list(_JPEG_FRAME.finditer(data))):
+        return None
+    frame = frames[-1]  # those before it are of thumbnails
     finished = 0  # coefficients, of the 64 in each component
     for scan in _JPEG_SCAN.finditer(data, frame.end()):
         components = scan[1][0]
-        first, last, precision = data[(at := scan.end() + 2 * components) : at + 3]
+        if (at := scan.end() + 2 * components) + 3 > len(data):
+            return None
+        first, last, precision = data[at : at + 3]
         finished += components * (last - first + 1) if precision % 16 == 0 else 0
     if finished < 64 * data[frame.end() + 4]:
         return None

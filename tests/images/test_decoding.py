@@ -149,6 +149,12 @@ def test_a_jpeg_may_lack_its_end_marker_but_nothing_more(options):
         assert code_of(data[:length]) == "damaged_image", length
 
 
+def test_a_jpeg_that_is_cut_within_a_later_scans_header_is_called_truncated():
+    data = saved("JPEG", progressive=True)
+    with pytest.raises(BadInput, match="truncated"):
+        read_picture(data[: data.rindex(b"\xff\xda") + 6], GEOMETRY)
+
+
 def test_heic_is_read_upright_and_a_missing_extra_is_named(monkeypatch):
     image = Image.new("RGB", (64, 128), (200, 30, 60))
     image.paste((0, 0, 255), (0, 0, 64, 64))
