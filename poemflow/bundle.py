@@ -61,7 +61,7 @@ class Bundle:
         return [Entry.from_bytes(piece.tobytes()) for piece in pieces]
 
     def reference_signals(self) -> Signals:
-        """Of images that nothing in the bundle was trained on."""
+        """Return the drift signals of images that nothing in the bundle was trained on."""
         stored = self.arrays("signals")
         return Signals.from_columns({_SIGNALS_OF_1.get(n, n): each for n, each in stored.items()})
 
@@ -110,7 +110,7 @@ class Draft:
 
 @contextmanager
 def drafting(out: Path) -> Iterator[Draft]:
-    """The draft takes the place of `out` if the block ends well; if not, `out` stays as it was."""
+    """Yield a draft, which replaces `out` only if the block ends well."""
     out = out.resolve()
     _require_replaceable(out)
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -133,7 +133,7 @@ def drafting(out: Path) -> Iterator[Draft]:
 
 
 def _require_replaceable(out: Path) -> None:
-    """Only a bundle's own files are ever deleted."""
+    """Raise PoemflowError unless replacing `out` would delete only a bundle's own files."""
     if not out.exists():
         return
     if not out.is_dir():

@@ -96,7 +96,7 @@ def _open_idx(path: str) -> np.ndarray:
 
 
 def _unpacked(stream: IO[bytes] | gzip.GzipFile, open_: Callable[[str], np.ndarray]) -> np.ndarray:
-    """The mapping outlives the file's name, and its disk space is freed with the array."""
+    """Unpack the stream to a temporary file and map that. Its space is freed with the array."""
     with tempfile.NamedTemporaryFile(prefix="poemflow-") as file:
         shutil.copyfileobj(stream, file)
         file.flush()

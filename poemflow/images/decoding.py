@@ -33,7 +33,7 @@ _JPEG_SCAN = re.compile(rb"\xff\xda\x00[\x08-\x0e]([\x01-\x04])")
 
 
 def as_bad_input(error: Exception) -> BadInput:
-    """Pillow raises many kinds of error for a damaged file."""
+    """Give a rejection code to any of the many errors that Pillow raises for a damaged file."""
     if isinstance(error, BadInput):
         return error
     if isinstance(error, MemoryError):
@@ -112,7 +112,7 @@ def _open(data: bytes) -> Image.Image:
 
 
 def _webp_size(data: bytes) -> tuple[int, int]:
-    """Where the lossy, the lossless and the extended header keep it."""
+    """Read the width and the height from a lossy, a lossless or an extended header."""
     layouts = {b"VP8 ": (26, 16, 14, 0), b"VP8L": (21, 14, 14, 1), b"VP8X": (24, 24, 24, 1)}
     start, stride, bits, least = layouts.get(data[12:16], (0, 0, 0, 0))
     fields = int.from_bytes(data[start : start + 6], "little")

@@ -28,14 +28,12 @@ class SampleFormat:
 
     @classmethod
     def of(cls, image: Image.Image, file: bytes | None = None) -> Self:
-        """Call it before the image is loaded."""
+        """Read the format from the header. Call it before the image is loaded."""
         if own := image.info.get("sample_format"):
             return own
         if tags := getattr(image, "tag_v2", None):
-            bits, top = (
-                max(tags.get(_TAG.BitsPerSample, (1,))),
-                np.max(tags.get(_TAG.MaxSampleValue, 0)),
-            )
+            bits = max(tags.get(_TAG.BitsPerSample, (1,)))
+            top = np.max(tags.get(_TAG.MaxSampleValue, 0))
             # Some writers give each image's own maximum, which is no depth.
             depth = next((depth for depth in range(8, 16) if top == 2**depth - 1), None)
             return cls(
@@ -103,7 +101,7 @@ def _is_deep_grey(image: Image.Image) -> bool:
 
 
 def _deep_colour(image: Image.Image, file: bytes | None) -> np.ndarray | None:
-    """Pillow keeps only the high byte of 16-bit colour, so OpenCV reads the samples, as BGR(A)."""
+    """Read 16-bit colour with OpenCV, as BGR(A): Pillow keeps only the high byte."""
     if file is None or image.mode not in ("RGB", "RGBA"):
         return None
     samples = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_UNCHANGED)
@@ -158,7 +156,7 @@ def _strips(image: Image.Image) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def _with_eight_bit_key(image: Image.Image, bits: int) -> Image.Image:
-    """Pillow brings a PNG's samples to 8 bits, but leaves its transparent colour as it was."""
+    """Bring a PNG's transparent colour to 8 bits, as Pillow does only for its samples."""
     key = image.info["transparency"]
     image = image.copy()
     image.info["transparency"] = (

@@ -14,7 +14,7 @@ from poemflow.schemas.errors import BadInput
 
 
 def open_dicom(data: bytes, check_size: Callable[[int, int, int], None]) -> Image.Image:
-    """`check_size` gets the width, the height and the bits of a pixel before any is decoded."""
+    """Decode the file. `check_size` first gets the width, the height and the bits of a pixel."""
     # A deflated file is unpacked whole, with no limit, before its header can be read.
     if pydicom.uid.DeflatedExplicitVRLittleEndian.encode() in data:
         raise BadInput("unsupported_image", "the DICOM file is deflated; save it uncompressed")

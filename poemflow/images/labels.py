@@ -43,7 +43,10 @@ class Labels:
 
 
 def open_labels(source: Any, images: ImageSet, column: str | None = None) -> Labels | None:
-    """Without a source, take the images' subfolders or their Dataset's labels; "none" does not."""
+    """Read labels from a table, an array, a mapping or a folder of class folders.
+
+    Without a source, take the images' subfolders or their Dataset's labels; "none" does not.
+    """
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
     if path not in (None, "none") and not (Path(path).is_dir() or is_array_file(path)):
         names, order = _from_table(Path(path), images, column)
@@ -84,7 +87,7 @@ def _sorted(names: list[str]) -> list[str]:
 
 
 def _positions(names: set[str], classes: Sequence[str], is_implied: bool) -> dict[str, int]:
-    """All labels are names, or all are positions: a mix could mean either."""
+    """Map each label to its class. All are names or all are positions: a mix could mean either."""
     places = {form(name): at for form in (loosely, str) for at, name in enumerate(classes)}
     named = {n: at for n in names if (at := places.get(n, places.get(loosely(n)))) is not None}
     numbers = {name: at for name in names if (at := tables.whole_number(name)) is not None}
@@ -104,6 +107,7 @@ def _positions(names: set[str], classes: Sequence[str], is_implied: bool) -> dic
 
 
 def loosely(name: str) -> str:
+    """Return the form in which labels are compared: Cat as cat, and 07 or 7.0 as 7."""
     number = tables.whole_number(name)
     return unicodedata.normalize("NFC", name).casefold() if number is None else str(number)
 
@@ -168,7 +172,7 @@ def _by_file(pairs: Iterable[tuple[str, str]], ids: list[str], where: str) -> li
 
 
 def _endings(path: str) -> Iterator[str]:
-    """Longest first: a/b.png, a/b, b.png, b. Label Studio's uploads have _ for a space."""
+    """Yield them longest first: a/b.png, a/b, b.png, b. Label Studio writes _ for a space."""
     path = _LABEL_STUDIO.sub(lambda served: unquote(served[1]), path)
     parts = unicodedata.normalize("NFC", path).replace("\\", "/").split("/")
     endings = ["/".join(parts[start:]) for start in range(len(parts))]

@@ -104,11 +104,10 @@ def find_white_level(ranges: list[ValueRange]) -> WhiteLevel:
     if values.is_signed and values.low < 0 and values.high - values.low >= _NARROW:
         return "by_type"
     values.require_unnormalised()
-    if values.high <= (_HIGHEST if values.is_float else 1):
+    overshoot = _HIGHEST if values.is_float else 1
+    if values.high <= overshoot:
         return 1.0
-    if not values.is_16_bit and _DIMMEST <= values.high <= 255 * (
-        _HIGHEST if values.is_float else 1
-    ):
+    if not values.is_16_bit and _DIMMEST <= values.high <= 255 * overshoot:
         return 255.0
     # Among many images some pixel saturates, at the top of the camera's range.
     for bits in range(8, 16 if values.is_16_bit else 17):
@@ -128,7 +127,7 @@ def scale_to_eight_bit(samples: np.ndarray, black: float, white: float) -> Pixel
 
 
 def array_to_eight_bit(array: np.ndarray, values: ValueRange | None, stored: WhiteLevel) -> Pixels:
-    """`values` is the range of the array's whole set; without it, the array is judged alone."""
+    """Scale an array by `values`, the range of its whole set, or else by its own range."""
     if array.dtype == np.uint8:
         return np.ascontiguousarray(array)
     if array.dtype == bool:

@@ -62,14 +62,10 @@ def picture_of(
     array = np.atleast_3d(array_to_eight_bit(array, values, geometry.white_level))
     digest = sha256(array.data).hexdigest()
     if array.shape == geometry.shape and not geometry.crop_from:
-        return _unchanged(array, digest)
+        height, width, _ = array.shape
+        return Picture(array, digest, width, height, (0, 0, width, height))
     image = Image.fromarray(array[..., 0] if array.shape[2] == 1 else array)
     return _resized(image, geometry, digest, None)
-
-
-def _unchanged(pixels: Pixels, digest: str) -> Picture:
-    height, width, _ = pixels.shape
-    return Picture(pixels, digest, width, height, (0, 0, width, height))
 
 
 def _resized(image: Image.Image, geometry: Geometry, digest: str, file: bytes | None) -> Picture:

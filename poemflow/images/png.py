@@ -21,7 +21,7 @@ _AS_BGR = {3: cv2.COLOR_RGB2BGR, 4: cv2.COLOR_RGBA2BGRA}
 
 
 def png_bytes(pixels: Pixels, small: bool = False) -> bytes:
-    """`pixels` is (height, width, channels): grey, RGB or RGBA. `small` always compresses."""
+    """Encode (height, width, channels) in grey, RGB or RGBA. `small` always compresses."""
     channels = pixels.shape[2]
     image = pixels if channels == 1 else cv2.cvtColor(pixels, _AS_BGR[channels])
     flags = _COMPRESSED if small or pixels.size > _STORED_VALUES else _STORED

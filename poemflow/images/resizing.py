@@ -39,7 +39,7 @@ class Placement:
 
 
 def place(width: int, height: int, geometry: Geometry) -> Placement:
-    """Sizes and offsets round as in torchvision's Resize and CenterCrop."""
+    """Fit an image to the model's input, rounding as torchvision's Resize and CenterCrop do."""
     scaled_width, scaled_height = _scaled_size(width, height, geometry)
     left, right, x, inner_width, outer_left, outer_right = _centre(
         width, scaled_width, geometry.width, geometry.crop_rounding
@@ -161,25 +161,21 @@ def _resize_with_opencv(upright: Pixels, placement: Placement, geometry: Geometr
             "image_too_large", f"a {width}×{height} image is too thin to resize and crop"
         )
     resized: Any = cv2.resize(upright, size, interpolation=_OPENCV_FILTERS[geometry.interpolation])
-    left, top = (
-        round(placement.box[0] * size[0] / width),
-        round(placement.box[1] * size[1] / height),
-    )
+    left = round(placement.box[0] * size[0] / width)
+    top = round(placement.box[1] * size[1] / height)
     return np.atleast_3d(resized)[top : top + placement.size[1], left : left + placement.size[0]]
 
 
 def _shrink_factor(image: Image.Image, geometry: Geometry) -> int:
-    if image.width * image.height <= _LARGE_PIXELS or geometry.interpolation in (
-        "nearest",
-        *_OPENCV_FILTERS,
-    ):
+    needs_every_pixel = geometry.interpolation in ("nearest", *_OPENCV_FILTERS)
+    if needs_every_pixel or image.width * image.height <= _LARGE_PIXELS:
         return 1
     longest = max(geometry.width, geometry.height, geometry.crop_from or 0)
     return max(1, min(image.size) // (_OVERSAMPLING * longest))
 
 
 def _orientation(image: Image.Image) -> _Orientation:
-    """Call it after loading: Pillow turns a TIFF upright itself, and drops the tag."""
+    """Read the EXIF tag. Call it after loading, when Pillow turns a TIFF and drops its tag."""
     try:
         return _EXIF_ORIENTATIONS.get(
             image.getexif().get(ExifTags.Base.Orientation, 1), _Orientation()

@@ -55,7 +55,7 @@ class ImageSet:
     def pictures(
         self, rows: Sequence[int], geometry: Geometry, threads: int = 1
     ) -> list[Picture | BadInput]:
-        """`rows` is not empty. Large files are decoded on `threads` threads."""
+        """Read one or more rows. Large files are decoded on `threads` threads."""
         read = partial(self.picture, geometry=geometry)
         first, rest = read(rows[0]), rows[1:]
         is_large = isinstance(first, Picture) and first.width * first.height >= _WORTH_A_THREAD
@@ -110,7 +110,7 @@ def open_images(sources: Any) -> ImageSet:
 
 
 def _array_file(array: np.ndarray, values: ValueRange | None) -> bytes:
-    """Deep integers keep their depth, because only the bundle knows their white level."""
+    """Make a PNG. Deep integers keep their depth: only the bundle knows their white level."""
     is_deep = values and not values.is_float and (values.is_16_bit or values.high > 255)
     if values and is_deep and values.low >= 0 and values.high < 2**16:
         return png_bytes(array.astype(np.uint16))

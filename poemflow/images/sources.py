@@ -99,10 +99,11 @@ class Collector:
         elif is_array_file(path):
             self._add_array(as_images(open_array(path), path), path)
         elif Path(path).exists():
-            return self._add_file(path, may_have_pages=Path(path).is_file())
+            self._add_file(path, may_have_pages=Path(path).is_file())
+            return
         else:
             raise PoemflowError(f"{path} does not exist")
-        return self.ends.append(len(self.ids))
+        self.ends.append(len(self.ids))
 
     def _add_folder(self, folder: str) -> None:
         before = len(self.ids)
@@ -146,7 +147,7 @@ class Collector:
             self._append(Item(partial(row, index)), name and f"{name}#{index}")
 
     def _note_range(self, array: np.ndarray, name: str | None) -> Callable[[], ValueRange | None]:
-        """A file is one set, and so are all the arrays of one type that are in memory."""
+        """Add the array's values to its set's: a file, or all arrays of one type in memory."""
         if array.dtype in (np.uint8, bool):
             return lambda: None
         key = name or array.dtype
@@ -172,7 +173,8 @@ class Collector:
             text = (
                 "" if label is None else names[label] if label in range(len(names)) else str(label)
             )
-            self._append(Item(partial(_load_sample, dataset, index, values), False), label=text)
+            load = partial(_load_sample, dataset, index, values)
+            self._append(Item(load, is_thread_safe=False), label=text)
         self.classes = self.classes or names or [str(label) for label in sorted(seen - {None})]
         self.ends.append(len(self.ids))
 
@@ -208,7 +210,7 @@ def _walk(folder: str, above: frozenset[str] = frozenset()) -> Iterator[tuple[st
 
 
 def _is_bare_dicom(path: Path) -> bool:
-    """Scanners name their files IM0001, or by a dotted number."""
+    """Whether it is DICOM without that extension, as a scanner's IM0001 or dotted number is."""
     if path.name != "DICOMDIR" and (not path.suffix or path.suffix[1:].isdigit()):
         with suppress(OSError), path.open("rb") as file:
             return is_dicom(file.read(256))

@@ -43,6 +43,7 @@ def page_offsets(file: IO[bytes]) -> list[int]:
 
 
 def extract_page(file: IO[bytes], offset: int, most_bytes: int) -> bytes:
+    """Return a TIFF of the one page whose directory lies at `offset`."""
     header, size = file.read(16), file.seek(0, io.SEEK_END)
     tags = ImageFileDirectory_v2(header if header[2:3] == b"+" else header[:8])
     file.seek(offset)

@@ -62,6 +62,7 @@ def build_model(
     files: dict[str, bytes] | None = None,
     device: str = "cpu",
 ) -> Model:
+    """Put the spec's preprocessing, batching and decision around a backend."""
     batch_values = _batch_values(spec, device)
     outputs = in_batches(
         dequantised(backend, spec.output_scale, spec.output_zero_point), spec.input, batch_values
@@ -88,7 +89,7 @@ def build_model(
 def open_onnx_model(
     spec: ModelSpec, graph: Path | bytes, threads: int = 1, device: str = "cpu"
 ) -> Model:
-    """If the graph has TAPS, the classifier gives those too."""
+    """Open the graph as a model. If it has TAPS, the classifier gives those too."""
     session = open_session(graph, threads, device)
     model = build_model(spec, as_network(session, spec.output_name), device=device)
     outputs = [each.name for each in session.get_outputs()]
@@ -116,9 +117,9 @@ def _batch_values(spec: ModelSpec, device: str) -> int:
 def restore_model(
     spec: ModelSpec, bundle_folder: Path, given: Any = None, threads: int = 1, device: str = "cpu"
 ) -> Model:
-    """`given` is the function, `package.module:name` or URL of a model that the bundle lacks.
+    """Open a bundle's model. It makes no call to the model: `verify` does.
 
-    It makes no call to the model: `verify` does.
+    `given` is the function, `package.module:name` or URL of a model that the bundle lacks.
     """
     if spec.kind == "onnx":
         if given is not None:

@@ -38,7 +38,7 @@ class RemoteModel:
 
     @classmethod
     def at(cls, url: str) -> Self:
-        """Credentials come from the URL's `user:password@`, or from POEMFLOW_MODEL_TOKEN."""
+        """Make a client, with the URL's `user:password@` or POEMFLOW_MODEL_TOKEN to sign in."""
         try:
             parts = urllib3.util.parse_url(url)
         except urllib3.exceptions.LocationParseError:

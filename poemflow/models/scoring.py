@@ -15,7 +15,7 @@ Backend = Callable[[np.ndarray], Any]  # the model itself: its tensor in, its sc
 
 
 def to_tensor(pixels: Pixels, spec: InputSpec) -> np.ndarray:
-    """The arithmetic is that of torchvision's ToTensor and Normalize, to the last bit."""
+    """Make the model's input, bit for bit as torchvision's ToTensor and Normalize would."""
     if spec.channel_order == "bgr":
         pixels = pixels[..., ::-1]
     if spec.channels_first:
@@ -79,7 +79,7 @@ def dequantised(backend: Backend, scale: float, zero_point: int) -> Backend:
 
 
 def to_probabilities(outputs: Floats, kind: OutputKind) -> Floats:
-    """A single column is a sigmoid's: it scores the second of two classes."""
+    """Return (images, classes). A single column is a sigmoid's, for the second of two classes."""
     if outputs.shape[1] == 1:
         first = np.zeros_like(outputs) if kind == "logits" else 1 - outputs
         outputs = np.concatenate([first, outputs], axis=1)
@@ -90,7 +90,7 @@ def to_probabilities(outputs: Floats, kind: OutputKind) -> Floats:
 
 
 def decide(scores: Floats, thresholds: dict[int, float]) -> Ints:
-    """A class with a threshold wins if its score reaches it, and only then.
+    """Choose each label. A class with a threshold wins if its score reaches it, and only then.
 
     Of several that do, the one furthest past its threshold, as a ratio, wins. If none does, the
     highest of the other classes wins.

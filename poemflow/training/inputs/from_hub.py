@@ -100,7 +100,9 @@ def _timm(model: Any, saved: dict[str, Any], options: ModelOptions) -> LoadedMod
         and (subset := timm.data.infer_imagenet_subset(model))
     ):
         classes = list(timm.data.ImageNetInfo(subset).label_descriptions())
-    return _checked(replace(loaded, classes=classes), own, timm.data.create_transform(**config))
+    return _with_preprocessing(
+        replace(loaded, classes=classes), own, timm.data.create_transform(**config)
+    )
 
 
 def _transformers(model: Any, processor: Any, options: ModelOptions) -> LoadedModel:
@@ -130,7 +132,7 @@ def _transformers(model: Any, processor: Any, options: ModelOptions) -> LoadedMo
         return processor(image, return_tensors="pt")["pixel_values"][0]
 
     own = _processor_options(processor) | {"channels": getattr(model.config, "num_channels", 3)}
-    return _checked(loaded, own, transform)
+    return _with_preprocessing(loaded, own, transform)
 
 
 def _processor_options(processor: Any) -> dict[str, Any]:
@@ -156,7 +158,7 @@ def _processor_options(processor: Any) -> dict[str, Any]:
     return own | {"channel_order": "bgr" if setting("do_flip_channel_order") else "rgb"}
 
 
-def _checked(loaded: LoadedModel, own: dict[str, Any], transform: Any) -> LoadedModel:
+def _with_preprocessing(loaded: LoadedModel, own: dict[str, Any], transform: Any) -> LoadedModel:
     """Take the options only if they give the library's own tensor, for a wide test image."""
     noise = np.random.default_rng(0).integers(0, 256, (30, 45, 3), np.uint8)
     image = Image.fromarray(noise).resize((500, 333), Image.Resampling.BICUBIC)

@@ -73,7 +73,7 @@ def _score_output(session: Any, wanted: str | None) -> Any:
 
 
 def _metadata_classes(model: onnx.ModelProto) -> list[str] | None:
-    """Ultralytics stores them as a Python dict and others as JSON; YAML reads both."""
+    """Read the class names from the metadata: JSON, Ultralytics' Python dict, or a plain list."""
     for entry in model.metadata_props:
         if entry.key.lower() in _CLASS_KEYS:
             with suppress(yaml.YAMLError, PoemflowError):

@@ -12,7 +12,7 @@ _OUTPUT = "probabilities"  # as skl2onnx names it
 
 
 def load(path: Path) -> Any:
-    """A joblib file is a pickle, and runs whatever it holds. A skops file does not."""
+    """Read a saved classifier. A joblib file runs whatever it holds; a skops file does not."""
     if path.suffix.lower() != ".skops":
         import joblib
 
@@ -57,7 +57,7 @@ def _to_onnx(classifier: Any, example: np.ndarray) -> bytes:
 
 
 def _drop_zero_weights(node: Any) -> None:
-    """A leaf lists every class, though most have no image in it; each costs memory and time."""
+    """Remove from each leaf the classes with no image in it, which cost memory and time."""
     fields = {attribute.name: attribute for attribute in node.attribute}
     is_used = np.array(fields["class_weights"].floats) != 0
     for values in (

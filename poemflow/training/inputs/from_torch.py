@@ -62,7 +62,7 @@ class _Scorer(torch.nn.Module):
 
 
 def _load_on_cpu(path: Path) -> torch.export.ExportedProgram:
-    """torch.export.load has no map_location, so the devices are changed in the archive."""
+    """Load a .pt2 file with its devices rewritten, as torch.export.load has no map_location."""
     with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copied := io.BytesIO(), "w") as out:
         for name in archive.namelist():
             content = archive.read(name)
@@ -78,7 +78,7 @@ def _load_on_cpu(path: Path) -> torch.export.ExportedProgram:
 
 
 def _program_inputs(program: torch.export.ExportedProgram) -> tuple[Signature, Arguments]:
-    """The image may be a keyword argument, and may have constants beside it."""
+    """Find the image among the inputs. It may be a keyword, and have constants beside it."""
     specs = program.graph_signature.input_specs
     inputs = [spec.arg for spec in specs if spec.kind == InputKind.USER_INPUT]
     names = [each.name for each in inputs if not isinstance(each, ConstantArgument)]
@@ -96,7 +96,7 @@ def _program_inputs(program: torch.export.ExportedProgram) -> tuple[Signature, A
 
 
 def _in_float32(module: Any) -> torch.nn.Module:
-    """An exported graph also names its precision in casts, checks and constants."""
+    """Convert the weights, and the casts, checks and constants of an exported graph."""
 
     def converted(value: Any) -> Any:
         return (

@@ -57,8 +57,9 @@ def prepare_inputs(
     seconds: float = math.inf,
     label_column: str | None = None,
 ) -> Iterator[Inputs]:
-    """Raise PoemflowError for what is wrong, from a sample where that is enough to tell.
+    """Load the model, and read, score and label the images.
 
+    Raises PoemflowError for what is wrong, from a sample where that is enough to tell.
     Of a set that would take longer than `seconds` to read and score, a random part is taken.
     """
     image_set = open_images(images)

@@ -63,7 +63,7 @@ def resolve_preprocessing(
 def build_specs(
     loaded: LoadedModel, options: ModelOptions, image_shape: tuple[int, int, int]
 ) -> tuple[Geometry, InputSpec]:
-    """`image_shape` is the height, the width and the channels that the model sees."""
+    """Describe the resizing and the tensor for a model that sees (height, width, channels)."""
     signature, declared = loaded.signature, _declared_sides(loaded, options)
     if signature.dtype not in DATATYPES:
         raise PoemflowError(f"the model takes {signature.dtype}, not floats or integers")

@@ -57,7 +57,7 @@ def read_and_score(
     threads: int,
     progress: Progress,
 ) -> ScoredImages:
-    """The pixels go to `file`. An image that cannot be read, or that scores NaN, is left out."""
+    """Decode the rows into `file` and score them, but for those that fail or score NaN."""
     geometry = model.spec.geometry
     step = int(np.clip(_CHUNK_VALUES // math.prod(geometry.shape), 32, 1024))
     kept, scores, failures, seconds = [], [], [], 0.0

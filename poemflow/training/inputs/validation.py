@@ -29,6 +29,8 @@ _SCALINGS: dict[str, dict[str, object]] = {
 
 @dataclass(frozen=True)
 class Validator:
+    """Compares predictions with labels, and tries other preprocessing to explain a poor match."""
+
     spec: ModelSpec
     backend: Backend
     classes: list[str]
