@@ -3,9 +3,11 @@
 import sys
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from pydantic import BaseModel
 
 from poemflow.schemas.store import parse_moment
 
@@ -22,6 +24,7 @@ def _moment(text: str) -> datetime:
         raise typer.BadParameter(str(error)) from None
 
 
+BundleFolder = Annotated[Path, typer.Argument(help="The folder that `fit` wrote.")]
 Kafka = Annotated[
     str | None,
     typer.Option(
@@ -114,7 +117,12 @@ def open_store(
 
 
 def write_whole(data: bytes) -> None:
-    """Under PYTHONUNBUFFERED a write to a pipe may stop short, and Python does not finish it."""
+    """Write all of `data` to stdout. Under PYTHONUNBUFFERED one write to a pipe may stop short."""
     rest = memoryview(data)
     while rest:
         rest = rest[sys.stdout.buffer.write(rest) :]
+
+
+def write_json(message: BaseModel) -> None:
+    """Write one line of JSON to stdout, as UTF-8 whatever the locale."""
+    write_whole(message.model_dump_json().encode() + b"\n")

@@ -33,7 +33,7 @@ _JPEG_SCAN = re.compile(rb"\xff\xda\x00[\x08-\x0e]([\x01-\x04])")
 
 
 def as_bad_input(error: Exception) -> BadInput:
-    """Pillow raises many kinds of error for a damaged file."""
+    """Give a rejection code to any of the many errors that Pillow raises for a damaged file."""
     if isinstance(error, BadInput):
         return error
     if isinstance(error, MemoryError):
@@ -73,11 +73,15 @@ def restore_end_marker(data: bytes) -> bytes | None:
     if not data.startswith(_JPEG) or data.endswith(_JPEG_END):
         return None
     data = data.removesuffix(b"\xff")
-    *_, frame = _JPEG_FRAME.finditer(data)  # those before it are of thumbnails
+    if not (frames := list(_JPEG_FRAME.finditer(data))):
+        return None
+    frame = frames[-1]  # those before it are of thumbnails
     finished = 0  # coefficients, of the 64 in each component
     for scan in _JPEG_SCAN.finditer(data, frame.end()):
         components = scan[1][0]
-        first, last, precision = data[(at := scan.end() + 2 * components) : at + 3]
+        if (at := scan.end() + 2 * components) + 3 > len(data):
+            return None
+        first, last, precision = data[at : at + 3]
         finished += components * (last - first + 1) if precision % 16 == 0 else 0
     if finished < 64 * data[frame.end() + 4]:
         return None
@@ -108,7 +112,7 @@ def _open(data: bytes) -> Image.Image:
 
 
 def _webp_size(data: bytes) -> tuple[int, int]:
-    """Where the lossy, the lossless and the extended header keep it."""
+    """Read the width and the height from a lossy, a lossless or an extended header."""
     layouts = {b"VP8 ": (26, 16, 14, 0), b"VP8L": (21, 14, 14, 1), b"VP8X": (24, 24, 24, 1)}
     start, stride, bits, least = layouts.get(data[12:16], (0, 0, 0, 0))
     fields = int.from_bytes(data[start : start + 6], "little")

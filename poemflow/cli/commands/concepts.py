@@ -3,12 +3,13 @@ from typing import Annotated
 
 import typer
 
+from poemflow.cli.options import BundleFolder, write_json
 from poemflow.outputs import HTML, check_output
 from poemflow.schemas.errors import PoemflowError
 
 
 def concepts(
-    bundle: Annotated[Path, typer.Argument(help="The folder that `fit` wrote.")],
+    bundle: BundleFolder,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     report: Annotated[Path | None, typer.Option(help="Write them as an HTML page here.")] = None,
     names: Annotated[
@@ -40,7 +41,7 @@ def concepts(
     if names:
         known.rename(dict(map(_parse_name, names)))
     if as_json:
-        print(ConceptCatalogue(concepts=known.profiles).model_dump_json())
+        write_json(ConceptCatalogue(concepts=known.profiles))
     elif not report:
         print_concepts(known.profiles, manifest.classes)
     if report:
