@@ -22,8 +22,9 @@ def baseline(
 
     With --since it takes all the traffic from then on, up to two weeks of it.
     """
+    from poemflow.report.status import baseline_text
     from poemflow.schemas.monitoring import BaselineOutcome
-    from poemflow.web.client import ask, baseline_text
+    from poemflow.web.client import ask
 
     if reset and since:
         raise PoemflowError("give --reset or --since, not both")
