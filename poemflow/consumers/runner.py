@@ -78,7 +78,8 @@ class BatchSizer:
         # If Kafka or a remote model has slowed down, smaller batches only make it worse.
         self._limited += self.count <= count < self.role.max_batch
         if self._limited > PROBE_EVERY:
-            return self.start_over()
+            self.start_over()
+            return
         self._quickest = min(self._quickest, seconds)
         # A remote model's round trip can exceed the aim by itself, and yet batches pay.
         allowed = min(max(self.role.batch_seconds, 3 * self._quickest), self._longest)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from poemflow.engine.arrays import Bools, Floats, Ints
+from poemflow.engine.arrays import Bools, Doubles, Floats, Ints
 from poemflow.engine.drift.changes import (
     Cause,
     Change,
@@ -23,7 +23,6 @@ from poemflow.engine.drift.window import (
     BLOCK,
     SPANS,
     Comparison,
-    Doubles,
     Overdispersion,
     Window,
     evidence_limit,
