@@ -6,6 +6,7 @@ from pathlib import Path
 
 import rich.progress
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from poemflow.progress import Progress
 from poemflow.schemas.evaluation import LeftOut
@@ -43,9 +44,11 @@ def read_explanations(
 def _parse(line: bytes) -> Explanation | str:
     """Return the explanation, or what is wrong with the line."""
     try:
-        explanation = Explanation.model_validate_json(line)
+        explanation = Explanation.model_validate(from_json(line, allow_inf_nan=False))
     except ValidationError as error:
         return describe(error)
+    except ValueError as error:
+        return f"Invalid JSON: {error}"
     if explanation.version > VERSION:
         return f"version {explanation.version} needs a newer poemflow"
     return explanation

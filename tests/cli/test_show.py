@@ -54,6 +54,13 @@ def test_a_bad_line_is_named_and_costs_only_itself(shown, lines, capsys, tmp_pat
     assert "Line 4 of saved.jsonl</bdi>: Invalid JSON" in (tmp_path / "page.html").read_text()
 
 
+@pytest.mark.parametrize("number", ["Infinity", "NaN"])
+def test_a_line_with_a_number_that_json_lacks_is_left_out(shown, lines, capsys, number):
+    edited = re.sub(r'(?<="confidence":)[^,]+', number, lines[0], count=1)
+    assert shown(f"{edited}\n{lines[2]}") == ["c"]
+    assert "saved.jsonl:1 is left out: Invalid JSON" in capsys.readouterr().err
+
+
 def test_a_file_that_was_cut_within_a_character_keeps_its_other_lines(shown, lines):
     half = "é".encode()[:1].decode(errors="surrogateescape")
     assert shown(f"{lines[0]}\n{lines[1].partition('é')[0]}{half}") == ["a"]
