@@ -15,11 +15,10 @@ def erase(
 ) -> None:
     """Remove images from the store for good, with their explanations and verdicts."""
     from poemflow.progress import Progress
-    from poemflow.report.templating import number
 
     progress = Progress()
     with open_store(context, store, url, token) as decisions, progress.console.status("Erasing"):
         done = decisions.erase(id, source)
-    typer.echo(f"Erased {number(done.erased, 'explanation')} from the store.")
+    typer.echo(f"Erased {done.erased:,} explanation{'s' * (done.erased != 1)} from the store.")
     again = "" if done.durable else ", and a temporary store reads the newest as its serve starts"
     progress.say(f"Any copies in Kafka stay until their topics' retention ends{again}.")

@@ -43,7 +43,6 @@ def export(
     """
     from poemflow.producers.export import export_stored, export_topic
     from poemflow.progress import Progress
-    from poemflow.report.templating import number
     from poemflow.schemas.connection import Connection
     from poemflow.store.store import matches
     from poemflow.transport.kafka.broker import KafkaBroker
@@ -75,4 +74,6 @@ def export(
             "Kafka no longer has their files" if broker else "--kafka gets the files that were sent"
         )
         progress.say(f"{seen:,} are as the model saw them, at its size; {why}.")
-    progress.say(f"Saved {number(saved, 'image')}. Next: poemflow fit --images {folder} ...")
+    progress.say(
+        f"Saved {saved:,} image{'s' * (saved != 1)}. Next: poemflow fit --images {folder} ..."
+    )

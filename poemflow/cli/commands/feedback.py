@@ -22,7 +22,6 @@ def feedback(
 ) -> None:
     """Record the true labels of stored explanations. Running it again does no harm."""
     from poemflow.progress import Progress
-    from poemflow.report.templating import number
     from poemflow.report.terminal import printable
     from poemflow.store.spreadsheets import read_verdicts
 
@@ -34,7 +33,8 @@ def feedback(
         for first in progress.track(range(0, total, MAX_PAGE), "Recording"):
             part = table.verdicts[first : first + MAX_PAGE]
             refused += [(part[each.index], each) for each in decisions.record(part).refused]
-    progress.say(f"Recorded {number(total - len(refused), 'verdict')}.")
+    recorded = total - len(refused)
+    progress.say(f"Recorded {recorded:,} verdict{'s' * (recorded != 1)}.")
     if table.unlabelled:
         progress.say(f"Passed over {table.unlabelled:,} rows without a label.")
     for verdict, refusal in refused[:NAMED_REFUSALS]:

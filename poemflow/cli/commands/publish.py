@@ -30,13 +30,12 @@ def publish(
     from poemflow.images.sets import open_images
     from poemflow.producers.client import Client
     from poemflow.progress import Progress
-    from poemflow.report.templating import number
     from poemflow.report.terminal import printable
     from poemflow.schemas.records import parse_json
 
     progress, found = Progress(), open_images(images)
     if found.skipped:
-        others = number(len(found.skipped), "other file")
+        others = f"{len(found.skipped):,} other file{'s' * (len(found.skipped) != 1)}"
         progress.say(printable(f"Skipped {others}: {', '.join(found.skipped[:5])}"))
     details = parse_json(os.fsencode(metadata), "--metadata") if metadata else None
     with Client(kafka, prefix=prefix, create_topics=create_topics) as client:
@@ -50,4 +49,4 @@ def publish(
             exemplar_count=exemplar_count,
             track=lambda rows: progress.track(rows, "Publishing"),
         )
-    progress.say(f"Published {number(count, 'image')}")
+    progress.say(f"Published {count:,} image{'s' * (count != 1)}")

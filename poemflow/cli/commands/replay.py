@@ -29,7 +29,6 @@ def replay(
     """Send rejected records in again, each once and under its own id."""
     from poemflow.producers.replay import Selection, replay_rejections
     from poemflow.progress import Progress
-    from poemflow.report.templating import number
     from poemflow.schemas.connection import Connection
     from poemflow.schemas.headers import ERROR_CODES
     from poemflow.transport.kafka.broker import KafkaBroker
@@ -40,6 +39,6 @@ def replay(
     broker = KafkaBroker(Connection.parse(kafka=kafka, prefix=prefix))
     outcomes = replay_rejections(broker, selection, progress)
     sent = outcomes.pop("sent", 0)
-    progress.say(f"Sent {number(sent, 'record')} again.")
+    progress.say(f"Sent {sent:,} record{'s' * (sent != 1)} again.")
     for outcome, count in outcomes.items():
         progress.say(f"Left out {count:,}, {LEFT_OUT[outcome]}.")
