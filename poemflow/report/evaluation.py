@@ -115,7 +115,7 @@ def print_evaluation(evaluation: Evaluation, weaknesses: Sequence[tuple[str, str
         [[name, *(term.text(own) for term in columns)] for name, own in labels.items()],
     )
     if evaluation.left_out:
-        terminal.say(f"{len(evaluation.left_out):,} could not be used, and are left out.")
+        terminal.say(f"Inputs left out, as they could not be used: {len(evaluation.left_out):,}.")
     if not evaluation.true_classes:
         terminal.say("Without true labels, the model's own errors cannot be found.")
     weak = [text for _, text in weaknesses]

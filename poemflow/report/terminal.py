@@ -11,6 +11,7 @@ from poemflow.progress import Progress
 from poemflow.schemas.evaluation import LeftOut
 
 MOST_ROWS = 50
+NAMED_STRAYS = 3
 
 
 class Terminal:
@@ -66,4 +67,10 @@ def skipped(id: str, reason: str, progress: Progress) -> LeftOut:
 
 
 def stray_files(paths: Sequence[str], progress: Progress) -> list[LeftOut]:
-    return [skipped(path_text(path), "not an image file", progress) for path in paths]
+    """Count the files that are no images in one line, since each image may have one beside it."""
+    names = [path_text(path) for path in paths]
+    if names:
+        what = "file that is no image" if len(names) == 1 else "files that are no images"
+        listed = ", ".join(names[:NAMED_STRAYS] + ["..."] * (len(names) > NAMED_STRAYS))
+        progress.say(printable(f"Skipped {len(names):,} {what}: {listed}"))
+    return [LeftOut(id=name, reason="not an image file") for name in names]

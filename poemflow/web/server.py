@@ -81,7 +81,10 @@ def _bind(listen: str, token: str | None) -> socket.socket:
         if not token and not ip_address(address[0]).is_loopback:
             raise ValueError("beyond loopback it needs a token; set POEMFLOW_TOKEN")
         listener = socket.create_server(address, family=family)
-    except (OSError, ValueError) as error:
+    except OSError as error:
+        reason = f"{error.strerror}; give --listen another address"
+        raise PoemflowError(f"cannot listen on {listen}: {reason}") from None
+    except ValueError as error:
         raise PoemflowError(f"cannot listen on {listen}: {error}") from None
     # asyncio sets this only on sockets of its own making; without it, an answer waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -30,13 +30,11 @@ def publish(
     from poemflow.images.sets import open_images
     from poemflow.producers.client import Client
     from poemflow.progress import Progress
-    from poemflow.report.terminal import printable
+    from poemflow.report.terminal import stray_files
     from poemflow.schemas.records import parse_json
 
     progress, found = Progress(), open_images(images)
-    if found.skipped:
-        others = f"{len(found.skipped):,} other file{'s' * (len(found.skipped) != 1)}"
-        progress.say(printable(f"Skipped {others}: {', '.join(found.skipped[:5])}"))
+    stray_files(found.skipped, progress)
     details = parse_json(os.fsencode(metadata), "--metadata") if metadata else None
     with Client(kafka, prefix=prefix, create_topics=create_topics) as client:
         count = client.publish(

@@ -61,6 +61,8 @@ def show(
 
 
 def _nothing_to_show(file: Path, ids: list[str] | None, skip: int) -> str:
+    if file.is_file() and not file.stat().st_size:
+        return f"{file} is empty"
     which = f" with the id {' or '.join(map(repr, ids))}" if ids else ""
     where = f" after the first {skip:,}" if skip else ""
     hint = "" if ids or skip else "; each line must be one whole explanation in JSON, as UTF-8"

@@ -12,6 +12,7 @@ SPAN = SIZE - 4  # of the shape's longer side
 FAINTEST_INK = 24  # grey levels between ink and paper; less is a blank page with noise
 INK_FROM = 0.42  # of the way from paper to ink: below a half, so that thin diagonals stay joined
 PLAIN_BORDER = 0.9
+OTHER_INKS = 0.01  # of the colours' variance along the way from paper to ink
 
 _BESIDE = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], np.uint8)
 
@@ -44,11 +45,17 @@ def ink_mosaic(pixels: Pixels) -> Bytes:
     return mosaic | np.asarray(is_pinhole, np.uint8)
 
 
-def is_on_plain_paper(pixels: Pixels) -> bool:
-    """Whether the typical image is mostly one tone, and that its lightest or its darkest."""
+def are_drawings(pixels: Pixels) -> bool:
+    """Whether the images are in one ink, on paper that is their lightest or their darkest tone.
+
+    Products that are photographed on white have the paper, but many colours.
+    """
     flat = _light_on_dark(greys(pixels)).reshape(len(pixels), -1)
     paper, usual, ink = np.percentile(flat, [0, 50, 100], axis=1)
-    return bool(np.mean(usual - paper <= 0.15 * (ink - paper)) > 0.75)
+    colours = pixels[:, ::4, ::4].reshape(-1, pixels.shape[3])
+    spreads = np.linalg.eigvalsh(np.atleast_2d(np.cov(colours.T)))
+    is_one_ink = spreads[:-1].sum() <= OTHER_INKS * spreads[-1]
+    return bool(is_one_ink and np.mean(usual - paper <= 0.15 * (ink - paper)) > 0.75)
 
 
 def _light_on_dark(grey: Bytes) -> Bytes:

@@ -10,7 +10,7 @@ from poemflow.artefacts.flows import FittedFlows
 from poemflow.engine.arrays import Floats, Ints, Pixels
 from poemflow.engine.classifier import NO_LABEL
 from poemflow.engine.flows.catalogue import SETS, SMALL_SIDE
-from poemflow.engine.flows.ink import is_on_plain_paper
+from poemflow.engine.flows.ink import are_drawings
 from poemflow.engine.method import Method
 from poemflow.engine.sampling import classes_in_turn
 from poemflow.progress import Progress
@@ -94,7 +94,7 @@ def train_flows(
     rows = np.random.default_rng(seed).permutation(len(held_labels))[:most_held]
     is_large = max(pixels.shape[1:3]) > SMALL_SIDE
     views = (LARGE_VIEWS if is_large else VIEWS) * len(labels)
-    are_drawings = is_on_plain_paper(held_pixels[rows[:100]])
+    drawings = are_drawings(held_pixels[rows[:100]])
 
     def in_full(name: PropertySetName) -> FittedFlows | None:
         if options.flow_classifier == "svm":
@@ -107,7 +107,7 @@ def train_flows(
 
     if options.properties != "auto":
         return in_full(options.properties)
-    if is_large and not are_drawings:
+    if is_large and not drawings:
         return in_full("photos")
     trials = {}
     for name in SETS:
@@ -117,7 +117,7 @@ def train_flows(
     if not trials:
         return None
     scores = {name: trial.spec.accuracy for name, trial in trials.items()}
-    winner = _better(scores, len(rows[:TRIAL_HELD]), are_drawings)
+    winner = _better(scores, len(rows[:TRIAL_HELD]), drawings)
     trial_was_full = views <= TRIAL_VIEWS and options.flow_classifier == "mlp"
     fitted = trials[winner] if trial_was_full else in_full(winner)
     return fitted and replace(fitted, spec=fitted.spec.model_copy(update={"trial": scores}))

@@ -18,7 +18,7 @@ from poemflow.models.model import MODEL_FILE, Model, build_model
 from poemflow.models.probes import PROBES_FILE, Probes
 from poemflow.models.scoring import decide
 from poemflow.progress import Progress
-from poemflow.report.terminal import printable
+from poemflow.report.terminal import printable, stray_files
 from poemflow.schemas.errors import PoemflowError
 from poemflow.schemas.model import ModelOptions, ModelSpec
 from poemflow.training.inputs.class_names import resolve_classes
@@ -88,8 +88,8 @@ def prepare_inputs(
     rows = _rows_within_budget(len(image_set), seconds / sample.seconds_per_image, progress)
     with tempfile.TemporaryFile(prefix="poemflow-", buffering=0) as file:
         scored = read_and_score(image_set, rows, running, file, threads, progress)
-        skipped = [f"{path}: not an image file" for path in image_set.skipped] + scored.failures
-        _list_skipped(skipped, progress)
+        stray_files(image_set.skipped, progress)
+        _list_skipped(scored.failures, progress)
         predicted, truth = running.classifier.decide(scored.scores), _pick(truth, scored.rows)
         validator.check_all(predicted, truth)
         if truth is not None:

@@ -9,6 +9,7 @@ from skimage.morphology import thin
 from poemflow.engine.flows.catalogue import SETS
 from poemflow.engine.flows.drawings import Drawings
 from poemflow.engine.flows.extraction import extract_features
+from poemflow.engine.flows.ink import are_drawings
 from poemflow.engine.flows.mosaic import cells
 from poemflow.engine.flows.pictures import MARK, property_pictures
 
@@ -194,3 +195,14 @@ def test_pictures_for_people_mark_what_was_found_and_skip_unknown_names():
     )
     assert tuple(pictures["enclosed_region"][14, 14]) == MARK
     assert not (pictures["endpoint"] == MARK).all(axis=2).any()
+
+
+@pytest.mark.parametrize(
+    ("inks", "expected"),
+    [([(0, 0, 0)], True), ([(20, 40, 190)], True), ([(200, 30, 30), (40, 160, 60)], False)],
+)
+def test_things_of_many_colours_on_white_are_no_drawings(inks, expected):
+    pixels = np.full((10, 64, 64, 3), 255, np.uint8)
+    for number, image in enumerate(pixels):
+        cv2.circle(image, (32, 32), 10 + number, inks[number % len(inks)], -1)
+    assert are_drawings(pixels) == expected

@@ -28,7 +28,7 @@ def test_subfolders_name_and_label_the_classes_and_what_is_left_out_is_listed(fo
     said = capsys.readouterr().err.splitlines()
     assert "The subfolders are taken as the labels; --labels none turns that off." in said
     assert [line for line in said if line.startswith("Skipped")] == [
-        f"Skipped {folder}/notes.txt: not an image file",
+        f"Skipped 1 file that is no image: {folder}/notes.txt",
         f"Skipped {folder}/digit 0/broken.jpg: the image has no bytes",
     ]
 
@@ -36,7 +36,7 @@ def test_subfolders_name_and_label_the_classes_and_what_is_left_out_is_listed(fo
 def test_a_files_name_is_shown_as_text_with_no_emoji_or_control_code(folder, capsys):
     (folder / "00:ab:cd:\x1b[2J.log").touch()
     taken(function, folder)
-    assert f"Skipped {folder}/00:ab:cd:\\x1b[2J.log: not" in capsys.readouterr().err
+    assert f"no image: {folder}/00:ab:cd:\\x1b[2J.log" in capsys.readouterr().err
 
 
 def test_subfolders_that_are_no_classes_give_no_labels(folder, capsys):
