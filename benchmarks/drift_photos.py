@@ -74,7 +74,7 @@ def trial_of(name: str) -> tuple[Path, np.ndarray, list[Case]]:
         return photo_sets.fitted(name), images, cases
     paths = photo_sets.files("flowers")
     images, is_new = photo_sets.read(paths), np.array([p.parent.name == name for p in paths])
-    cases = [(f"1 in {ONE_IN}: {name}", images[is_new], ONE_IN)]
+    cases = [(f"1 in {one_in}: {name}", images[is_new], one_in) for one_in in (ONE_IN, 2)]
     return without_flower(name), images[~is_new], cases
 
 

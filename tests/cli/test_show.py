@@ -80,6 +80,11 @@ def test_nothing_to_show_is_an_error_and_writes_no_page(shown, lines, tmp_path, 
     assert not (tmp_path / "page.html").exists()
 
 
+def test_the_output_of_a_search_that_found_nothing_is_called_empty(shown):
+    with pytest.raises(PoemflowError, match=r"saved\.jsonl is empty"):
+        shown("")
+
+
 def test_the_report_never_overwrites_the_explanations(lines, tmp_path):
     saved = tmp_path / "saved.jsonl"
     saved.write_text(lines[0])
