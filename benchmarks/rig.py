@@ -63,18 +63,29 @@ def environment(connection: Connection) -> dict[str, str]:
 
 
 class Serve:
-    """One `poemflow serve`, appending to `log`. Leaving the block stops it."""
+    """One `poemflow serve`, appending to `log`. Leaving the block stops it.
 
-    def __init__(self, bundle: Path, connection: Connection, log: Path, *options: object) -> None:
+    `program` is the `poemflow` command of another installation.
+    """
+
+    def __init__(
+        self,
+        bundle: Path,
+        connection: Connection,
+        log: Path,
+        *options: object,
+        program: Path | None = None,
+    ) -> None:
         self.url = f"http://127.0.0.1:{free_port()}"
         self._log = log
-        command = [sys.executable, "-m", "poemflow", "serve", bundle, "--listen", self.url[7:]]
+        start = [program] if program else [sys.executable, "-m", "poemflow"]
+        command = [*start, "serve", bundle, "--listen", self.url[7:]]
         with log.open("ab") as file:
             self._logged_before = file.tell()
             self.process = psutil.Popen(
                 list(map(str, [*command, *options])),
                 env=environment(connection),
-                cwd=ROOT,
+                cwd=program.parent if program else ROOT,  # its workers import from here first
                 stdout=file,
                 stderr=subprocess.STDOUT,
             )

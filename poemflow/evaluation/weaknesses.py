@@ -97,7 +97,7 @@ def _of_matching(figures: Figures) -> Iterator[Weakness]:
     if figures.hit_rate < 0.9:
         yield (
             "hit_rate",
-            f"{1 - figures.hit_rate:.0%} of images match no stored rule, and are slow to explain. "
+            f"{1 - figures.hit_rate:.0%} of images match no stored rule, and wait for a new one. "
             "More reference images like them, or a larger --base-size, may help.",
         )
     if (figures.reconstruction_rmse or 0) > 45:
