@@ -69,7 +69,11 @@ def _grey(file: pydicom.Dataset, stored: np.ndarray) -> Image.Image:
         pixels = scale_to_eight_bit(strip, black, white)
         return 255 - pixels if is_inverted else pixels
 
-    return _in_strips(stored, shown)
+    low, high = int(stored.min()), int(stored.max())
+    if high - low >= min(stored.size, STRIP_PIXELS):
+        return _in_strips(stored, shown)
+    table = shown(np.arange(low, high + 1)[None])[0]  # a scan has far fewer values than pixels
+    return _in_strips(stored, lambda strip: table.take(strip.astype(np.intp) - low))
 
 
 def _in_strips(stored: np.ndarray, convert: Callable[[np.ndarray], np.ndarray]) -> Image.Image:
