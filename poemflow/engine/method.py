@@ -90,6 +90,9 @@ class EntryBuilder(Protocol):
     def build(self, image: Pixels, code: Floats, label: int) -> Entry:
         """Return an entry whose rule holds for `code`. The same arguments give the same entry."""
 
+    def draft(self, image: Pixels, code: Floats, label: int) -> Entry:
+        """Return that entry's rule and its support, without what else is costly to build."""
+
 
 class ExemplarFinder(Protocol):
     def find(

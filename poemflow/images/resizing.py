@@ -1,6 +1,7 @@
 """Turns a Pillow image into the pixels that the model sees."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -38,6 +39,7 @@ class Placement:
     region: tuple[int, int, int, int]  # the whole input, padding included, in the original
 
 
+@lru_cache(64)  # a camera sends one size
 def place(width: int, height: int, geometry: Geometry) -> Placement:
     """Fit an image to the model's input, rounding as torchvision's Resize and CenterCrop do."""
     scaled_width, scaled_height = _scaled_size(width, height, geometry)

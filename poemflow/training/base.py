@@ -32,12 +32,14 @@ def build_base(
     precisions = np.zeros(len(images.labels), np.float32)  # of the best entry that fits each image
     entries = []
     for _, index in zip(tries, _least_covered(precisions, images.labels), strict=False):
-        entry = builder.build(pixels_of(index), images.codes[index], int(images.labels[index]))
-        if precisions[index] == 0 or entry.smoothed_precision >= precisions[index] + BETTER_BY:
-            entries.append(entry)
-            covered = images.satisfying(entry.rule)
-            covered = covered[images.labels[covered] == entry.label]
-            precisions[covered] = np.maximum(precisions[covered], entry.smoothed_precision)
+        image = pixels_of(index), images.codes[index], int(images.labels[index])
+        best = precisions[index]
+        if best and builder.draft(*image).smoothed_precision < best + BETTER_BY:
+            continue
+        entries.append(entry := builder.build(*image))
+        covered = images.satisfying(entry.rule)
+        covered = covered[images.labels[covered] == entry.label]
+        precisions[covered] = np.maximum(precisions[covered], entry.smoothed_precision)
     return entries
 
 

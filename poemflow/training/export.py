@@ -2,23 +2,43 @@
 
 import logging
 import warnings
+from typing import Any
 
+import onnx
 import torch
 
 
 def to_onnx(module: torch.nn.Module, *examples: torch.Tensor) -> bytes:
     """Export with a free batch size. Each example needs two rows or more."""
+    return _export(module, examples).SerializeToString()
+
+
+def each_to_onnx(**networks: tuple[torch.nn.Module, torch.Tensor]) -> dict[str, bytes]:
+    """Export modules of one input and one output together, since each run takes a second."""
+    modules, examples = zip(*networks.values(), strict=True)
+    model = _export(_SideBySide(modules), (examples,))
+    extractor, graph = onnx.utils.Extractor(model), model.graph
+    return {
+        name: extractor.extract_model([given.name], [answer.name]).SerializeToString()
+        for name, given, answer in zip(networks, graph.input, graph.output, strict=True)
+    }
+
+
+class _SideBySide(torch.nn.ModuleList):
+    def forward(self, inputs: tuple[torch.Tensor, ...]) -> list[torch.Tensor]:
+        return [module(each) for module, each in zip(self, inputs, strict=True)]
+
+
+def _export(module: torch.nn.Module, examples: tuple[Any, ...]) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    batch = torch.export.Dim.DYNAMIC
+    free = {0: torch.export.Dim.DYNAMIC}
+    shapes = [(free,) * len(each) if isinstance(each, tuple) else free for each in examples]
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            module.cpu().eval(),
-            examples,
-            dynamic_shapes=[{0: batch} for _ in examples],
-            verbose=False,
+            module.cpu().eval(), examples, dynamic_shapes=shapes, verbose=False
         )
     assert program is not None
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with paths of the machine that trained it
-    return model.SerializeToString()
+    return model

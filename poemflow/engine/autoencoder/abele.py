@@ -4,7 +4,7 @@ Unlike the paper, the neighbourhood is sampled rather than bred, holds real refe
 and is labelled on edits of the image rather than on bare decodings.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from poemflow.engine.autoencoder.space import LatentSpace, Plausibility
 from poemflow.engine.base.boxes import Boxes
 from poemflow.engine.base.codes import LabelledCodes
 from poemflow.engine.base.entry import Entry
-from poemflow.engine.base.rules import Branch, bounding_box, count_support
+from poemflow.engine.base.rules import Branch, bare_entry, bounding_box
 from poemflow.engine.classifier import NO_LABEL, Classifier
 from poemflow.engine.sampling import seeded_by
 from poemflow.schemas.manifest import AbeleSpec
@@ -34,22 +34,12 @@ class Abele:
     def build(self, image: Pixels, code: Floats, label: int) -> Entry:
         """`image` is (height, width, channels). The same arguments give the same entry."""
         random = seeded_by(code.tobytes())
-        real = self.reference.around(code, label, self.spec.real_neighbours)
-        neighbours = real + self._edits(image, code, real, random)
-        branch = Branch.grow(code, label, neighbours, RULE_DEPTH)
-        box = bounding_box(np.vstack([code, neighbours.codes]))
-        rule = branch.region & box
-
+        entry, branch, real = self._grow(image, code, label, random)
         counters = dict(branch.counter_rules(real))
-        support, agreeing = count_support(rule, code, label, self.calibration)
-        candidates = draw_pool(rule, real.codes[real.labels == label], self.spec.pool_draws, random)
-        return Entry(
-            code=code,
-            label=label,
-            box=box,
-            rule=rule,
-            support=support,
-            agreeing=agreeing,
+        members = real.codes[real.labels == label]
+        candidates = draw_pool(entry.rule, members, self.spec.pool_draws, random)
+        return replace(
+            entry,
             counter_rules=Boxes(
                 np.array([c.low for c in counters.values()], np.float32).reshape(-1, len(code)),
                 np.array([c.high for c in counters.values()], np.float32).reshape(-1, len(code)),
@@ -57,6 +47,19 @@ class Abele:
             counter_labels=np.array(list(counters), np.int64),
             pool=self._confirmed(candidates, label),
         )
+
+    def draft(self, image: Pixels, code: Floats, label: int) -> Entry:
+        return self._grow(image, code, label, seeded_by(code.tobytes()))[0]
+
+    def _grow(
+        self, image: Pixels, code: Floats, label: int, random: np.random.Generator
+    ) -> tuple[Entry, Branch, LabelledCodes]:
+        """Return the entry's rule, the branch that gave it, and the real neighbours."""
+        real = self.reference.around(code, label, self.spec.real_neighbours)
+        neighbours = real + self._edits(image, code, real, random)
+        branch = Branch.grow(code, label, neighbours, RULE_DEPTH)
+        box = bounding_box(np.vstack([code, neighbours.codes]))
+        return bare_entry(code, label, box, branch.region & box, self.calibration), branch, real
 
     def _edits(
         self, image: Pixels, code: Floats, real: LabelledCodes, random: np.random.Generator

@@ -8,6 +8,7 @@ import numpy as np
 from poemflow.engine.arrays import Bools, Floats
 from poemflow.engine.base.boxes import Boxes, as_published
 from poemflow.engine.base.codes import LabelledCodes
+from poemflow.engine.base.entry import Entry
 from poemflow.engine.base.tree import LazyTree, TreeSplit, region
 
 COUNTER_RULE_DEPTH = 2
@@ -71,8 +72,19 @@ def bounding_box(codes: Floats) -> Boxes:
     return Boxes(as_published(low - margin), as_published(high + margin))
 
 
-def count_support(rule: Boxes, code: Floats, label: int, unseen: LabelledCodes) -> tuple[int, int]:
-    """Return how many of `unseen`, besides `code`, satisfy the rule, and how many have `label`."""
+def bare_entry(code: Floats, label: int, box: Boxes, rule: Boxes, unseen: LabelledCodes) -> Entry:
+    """Return an entry without counter-rules or a pool. Its support is counted on `unseen`."""
     rows = unseen.satisfying(rule)
     rows = rows[(unseen.codes[rows] != code).any(axis=1)]
-    return len(rows), int((unseen.labels[rows] == label).sum())
+    none = np.empty((0, len(code)), np.float32)
+    return Entry(
+        code=code,
+        label=label,
+        box=box,
+        rule=rule,
+        support=len(rows),
+        agreeing=int((unseen.labels[rows] == label).sum()),
+        counter_rules=Boxes(none, none),
+        counter_labels=np.empty(0, np.int64),
+        pool=none,
+    )

@@ -8,7 +8,7 @@ from poemflow.engine.arrays import Floats, Ints, Pixels
 from poemflow.engine.base.boxes import Boxes
 from poemflow.engine.base.codes import LabelledCodes
 from poemflow.engine.base.entry import Entry
-from poemflow.engine.base.rules import count_support, short_rule
+from poemflow.engine.base.rules import bare_entry, short_rule
 
 MOST_CONDITIONS = 4
 NEIGHBOURS = 800  # with the image's label, and as many without
@@ -25,16 +25,7 @@ class ConceptRules:
         neighbours = self.reference.around(code, label, NEIGHBOURS)
         rising = self.concept_labels == label
         rule = short_rule(code, label, neighbours, MOST_CONDITIONS, rising)
-        support, agreeing = count_support(rule, code, label, self.calibration)
-        none = np.empty((0, len(code)), np.float32)
-        return Entry(
-            code=code,
-            label=label,
-            box=Boxes(np.full_like(code, -np.inf), np.full_like(code, np.inf)),
-            rule=rule,
-            support=support,
-            agreeing=agreeing,
-            counter_rules=Boxes(none, none),
-            counter_labels=np.empty(0, np.int64),
-            pool=none,
-        )
+        everywhere = Boxes(np.full_like(code, -np.inf), np.full_like(code, np.inf))
+        return bare_entry(code, label, everywhere, rule, self.calibration)
+
+    draft = build

@@ -20,7 +20,7 @@ from poemflow.models.session import open_network
 from poemflow.schemas.manifest import LatentSpec
 from poemflow.training.autoencoder.networks import DecoderNetwork, Discriminator, EncoderNetwork
 from poemflow.training.descent import descend
-from poemflow.training.export import to_onnx
+from poemflow.training.export import each_to_onnx
 from poemflow.training.splits import ReferenceSet, chunks
 
 MOST_CLASS_DIMS = 32
@@ -74,12 +74,11 @@ def train_autoencoder(
         )
 
     descend(networks, loss_of, decided, batch, steps)
-    two_codes = torch.zeros(2, dims)
-    return {
-        "encoder": to_onnx(encoder, images[:2].cpu()),
-        "decoder": to_onnx(decoder, two_codes),
-        "discriminator": to_onnx(discriminator, two_codes),
-    }
+    return each_to_onnx(
+        encoder=(encoder, images[:2].cpu()),
+        decoder=(decoder, torch.zeros(2, dims)),
+        discriminator=(discriminator, torch.zeros(2, dims)),
+    )
 
 
 def _adversarial_loss(discriminator: Discriminator, codes: Tensor) -> Tensor:

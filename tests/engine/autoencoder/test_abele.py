@@ -71,6 +71,15 @@ def test_the_first_step_is_the_papers_worked_example():
     np.testing.assert_allclose(first, [0.8, -0.34, 0.64, -0.13])
 
 
+def test_a_draft_has_the_rule_and_the_support_of_the_whole_entry(abele):
+    pixels = image(140, 128)
+    draft, entry = abele.draft(pixels[0], SPACE.encode(pixels)[0], 0), build(abele, pixels, 0)
+    np.testing.assert_array_equal(draft.rule.low, entry.rule.low)
+    np.testing.assert_array_equal(draft.rule.high, entry.rule.high)
+    assert (draft.support, draft.agreeing) == (entry.support, entry.agreeing)
+    assert len(draft.pool) == 0 < len(entry.pool)
+
+
 def test_the_rule_finds_the_models_boundary(abele):
     entry = build(abele, image(140, 128), 0)
     assert entry.rule.high[0] == pytest.approx(1, abs=0.07)
