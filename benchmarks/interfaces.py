@@ -136,8 +136,6 @@ def time_case(name: str, case: Case, folder: Path, servers: Servers) -> None:
         post = partial(urllib3.request, "POST", f"{serve.url}/v1/images", timeout=60)
         waits = np.cumsum([seconds(partial(post, body=body)) for body in [bodies[0], *bodies]][1:])
         print(f"| {name} | `POST /v1/images`, in turn | 1 | {waits[0]:.3f} | {waits[-1]:.3f} |")
-        page = seconds(partial(urllib3.request, "GET", f"{serve.url}/dashboard/feed"))
-        print(f"| {name} | the dashboard's feed | | | {page:.3f} |", flush=True)
 
 
 def evaluation_cap(name: str, count: int) -> list[object]:

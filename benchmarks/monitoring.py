@@ -32,7 +32,7 @@ from poemflow.transport.memory import MemoryBroker
 from poemflow.web.server import serving
 
 WORKER = WorkerReport(name="explain-0", role="explain", base_entries=0, learned_entries=0)
-PAGES = ("/", "/v1/status", "/metrics", "/dashboard/overview", "/dashboard/feed")
+PAGES = ("/", "/v1/status", "/metrics")
 
 
 def timed(work: Callable, *arguments, clock=time.process_time) -> tuple[float, object]:
@@ -117,10 +117,8 @@ def episode(pipeline: Pipeline, http: httpx.Client, images: np.ndarray) -> Table
 
 def endpoints(http: httpx.Client, images: np.ndarray) -> Table:
     table = Table("Request", "Median, ms", "CPU with the client's, ms", title="HTTP, embedded")
-    explanation = http.post("/v1/images", content=png_bytes(images[0])).content
     calls = {f"GET {path}": lambda _, path=path: http.get(path) for path in PAGES}
     calls["POST /v1/images"] = lambda n: http.post("/v1/images", content=png_bytes(images[n]))
-    calls["POST /dashboard/view"] = lambda _: http.post("/dashboard/view", content=explanation)
     for title, call in calls.items():
         began = time.process_time()
         runs = [timed(call, number, clock=time.perf_counter) for number in range(50)]
