@@ -121,7 +121,7 @@ def in_quality(name: str, scored: int, xai: str | None) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=photo_sets.NAMES)
-    parser.add_argument("--timed", type=int, default=150, help="images that are timed")
+    parser.add_argument("--timed", type=int, default=120, help="images that are timed")
     parser.add_argument("--scored", type=int, default=0, help="images whose maps are compared")
     parser.add_argument("--xai", metavar="PYTHON", help="compare OpenVINO XAI's maps too")
     arguments = parser.parse_args()

@@ -76,7 +76,7 @@ def against_peers(
         contenders[peer] = partial(peer_maps, make, explainer, maps[peer], 1), images[:scored]
         if peer == "occlusion":
             work = partial(peer_maps, make, explainer, [], 40)
-            contenders["occlusion, 40 images a call"] = work, images[:scored]
+            contenders["occlusion, 40 images a call"] = work, images[: 40 * ROUNDS]
     seconds = race(contenders)
 
     calls = explainer.calls
@@ -97,7 +97,7 @@ def against_peers(
             f"{time / seconds['hit']:>8.2f}{'1/' + format(seconds['SHAP'] / time, '.1f'):>9}"
             + (f"{scores[method]:>10.3f}" if method in scores else "")
         )
-    by_stage(explainer.bundle, hits[: 5 * scored], warm_up)
+    by_stage(explainer.bundle, hits, warm_up)
     return {"poemflow" if m == "hit" else m: (seconds[m], scores[m]) for m in scores}
 
 

@@ -6,9 +6,9 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from statistics import median
+from statistics import mean
 
-ROUNDS = 5
+ROUNDS = 20  # many short ones, since a shared machine's speed changes within seconds
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -31,11 +31,11 @@ def cpu_each(work: Callable[[Sequence], object], items: Sequence) -> float:
 
 
 def race(contenders: dict[str, tuple[Callable[[Sequence], object], Sequence]]) -> dict[str, float]:
-    """They take turns, each round on items not used before. Returns each one's median."""
+    """They take turns, each round on items not used before. Returns each one's mean."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     gc.freeze()  # as a worker does; or one contender pays to walk the libraries of all the others
     for turn in range(ROUNDS):
         for name, (work, items) in contenders.items():
             share = len(items) // ROUNDS
             times[name].append(cpu_each(work, items[turn * share : (turn + 1) * share]))
-    return {name: median(values) for name, values in times.items()}
+    return {name: mean(values) for name, values in times.items()}

@@ -12,6 +12,7 @@ from poemflow.consumers.monitor.observe import Reporter
 from poemflow.explainer.compose import NO_ENTRY
 from poemflow.explainer.explainer import Explainer
 from poemflow.explainer.jobs import Job, Miss, OnMiss, Result
+from poemflow.explainer.threads import collector_paused
 from poemflow.schemas.errors import BadInput
 from poemflow.transport.broker import Broker, Record
 
@@ -32,6 +33,7 @@ class ImageHandler:
         self.entries.invalidate()
         self.explainer.model.verify()
 
+    @collector_paused()  # until the explanations are bytes, and their objects are gone
     def handle(self, records: Sequence[Record]) -> list[Record]:
         self.entries.sync()
         tasks: dict[OnMiss, list[Task]] = defaultdict(list)

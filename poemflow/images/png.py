@@ -1,10 +1,10 @@
 """The PNGs inside an explanation."""
 
-import base64
 import io
 
 import cv2
 import numpy as np
+import pybase64
 from PIL import Image
 
 from poemflow.engine.arrays import Pixels
@@ -29,10 +29,10 @@ def png_bytes(pixels: Pixels, small: bool = False) -> bytes:
 
 
 def encode_png(pixels: Pixels, small: bool = False) -> str:
-    return base64.b64encode(png_bytes(pixels, small)).decode()
+    return pybase64.b64encode_as_string(png_bytes(pixels, small))
 
 
 def decode_png(text: str) -> Pixels:
     """Return (height, width, channels)."""
-    image = Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"])
+    image = Image.open(io.BytesIO(pybase64.b64decode(text)), formats=["PNG"])
     return np.atleast_3d(np.asarray(image))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from poemflow.artefacts.concepts import NamedConcepts
 from poemflow.engine.base.boxes import Boxes
@@ -16,6 +15,7 @@ from poemflow.schemas.concepts import ConceptProfile
 from poemflow.schemas.explanation import Condition, Note, Rule
 
 KEPT_RULES = 1000
+KEPT_CONDITIONS = 10_000  # the images of an entry fail the same few of its counter-rules
 FEW_IMAGES = 20
 MUCH = 0.5  # of a concept's usual strength
 NO_SUPPORT = Note(
@@ -23,7 +23,6 @@ NO_SUPPORT = Note(
     part="rule",
     message="No held-out reference image satisfies this rule, so its precision is unknown.",
 )
-_CONDITIONS = TypeAdapter(list[list[Condition]])
 
 
 class RuleBuilder:
@@ -75,16 +74,17 @@ def conditions_of(boxes: Sequence[Boxes]) -> list[list[Condition]]:
         return []
     low, high = np.array([box.low for box in boxes]), np.array([box.high for box in boxes])
     bounded = np.nonzero(np.isfinite(low) | np.isfinite(high))
-    listed: list[list[object]] = [[] for _ in boxes]
+    listed: list[list[Condition]] = [[] for _ in boxes]
     places = (axis.tolist() for axis in bounded)
-    for row, dim, above, at_most in zip(
-        *places, rounded(low[bounded]), rounded(high[bounded]), strict=True
-    ):
-        listed[row].append(
-            {
-                "dim": dim,
-                "above": None if above == -np.inf else above,
-                "at_most": None if at_most == np.inf else at_most,
-            }
-        )
-    return _CONDITIONS.validate_python(listed)
+    for row, *bounds in zip(*places, rounded(low[bounded]), rounded(high[bounded]), strict=True):
+        listed[row].append(_condition(*bounds))
+    return listed
+
+
+@lru_cache(KEPT_CONDITIONS)
+def _condition(dim: int, above: float, at_most: float) -> Condition:
+    return Condition(
+        dim=dim,
+        above=None if above == -math.inf else above,
+        at_most=None if at_most == math.inf else at_most,
+    )
