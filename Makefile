@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime has no build for Python 3.15 yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # The uv on PATH if there is one, or else one installed into the environment.
 UV = $(shell command -v uv || echo $(BIN)/uv)
@@ -15,7 +16,7 @@ demo: .venv/.demo-installed $(if $(filter --photos,$(ARGS)),.venv/.hub-installed
 
 test: lint
 	scripts/install-system-packages.sh
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.test-installed
 	$(BIN)/ruff check
@@ -25,15 +26,14 @@ lint: .venv/.test-installed
 
 stack-up:
 	scripts/install-system-packages.sh java mvn ps redis-server
-	$(PYTHON) -m scripts.stack up
+	python3 -m scripts.stack up
 
 stack-down:
-	$(PYTHON) -m scripts.stack down
+	python3 -m scripts.stack down
 
 $(BIN)/python:
-	@if command -v uv >/dev/null; then uv venv --seed --python '>=3.11,<3.15' .venv; else \
-	  $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "poemflow needs Python 3.11")' \
-	  && $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv || { rm -rf .venv; exit 1; }; fi
+	@if command -v uv >/dev/null; then uv venv --seed .venv; else \
+	  $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv || { rm -rf .venv; exit 1; }; fi
 
 .venv/.demo-installed: pyproject.toml constraints.txt | $(BIN)/python
 	scripts/install-system-packages.sh g++

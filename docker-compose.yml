@@ -37,7 +37,7 @@ x-serve: &serve
 
 services:
   kafka:
-    image: apache/kafka:4.1.0
+    image: apache/kafka:4.4.0
     environment:  # given one KAFKA_* variable, the image drops all of its own defaults
       CLUSTER_ID: poemflow-compose-kafkA
       KAFKA_NODE_ID: 1

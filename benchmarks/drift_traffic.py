@@ -41,7 +41,7 @@ class Views:
     count: int
 
     @classmethod
-    def of(cls, pools: Pools, views: list[np.ndarray], changed_objects: int) -> "Views":
+    def of(cls, pools: Pools, views: list[np.ndarray], changed_objects: int) -> Views:
         some = np.concatenate([view[:changed_objects] for view in views])
         changed = [pools.measure(changes.REQUIRED[title](some)) for title in CHANGES]
         return cls(pools.measure(np.concatenate(views)), changed, len(views))

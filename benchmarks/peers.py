@@ -124,7 +124,7 @@ PEERS: dict[str, Callable[[Scores, Shape, Pixels], MapMaker]] = {
 
 
 def _each(one: Callable[[Pixels, int], Floats]) -> MapMaker:
-    return lambda pixels, labels: np.array(list(map(one, pixels, labels)), np.float32)
+    return lambda pixels, labels: np.array(list(map(one, pixels, labels, strict=True)), np.float32)
 
 
 def _batch_size(shape: Shape) -> int:

@@ -33,7 +33,7 @@ def concept_figures(explainer: poemflow.Explainer, explanations: list, pixels: n
         elsewhere = random.integers(donor.shape[:2] - size + 1, size=(RANDOM_REGIONS, 2))
         shown = pixels[[row] * (1 + RANDOM_REGIONS)]
         for image, corner in zip(shown, [(top, left), *elsewhere], strict=True):
-            region = tuple(map(slice, corner, corner + size))
+            region = tuple(map(slice, corner, corner + size, strict=True))
             image[region] = donor[region]
         scores = np.vstack([batch.scores, explainer.model.classifier.scores(shown)]).astype(float)
         rest = np.delete(scores, labels[row], axis=1).sum(axis=1)

@@ -94,7 +94,7 @@ class Serve:
     def log(self) -> str:
         return self._log.read_bytes()[self._logged_before :].decode()
 
-    def started(self) -> "Serve":
+    def started(self) -> Serve:
         wait_until(lambda: self.url in self.log or self.process.poll() is not None)
         assert self.process.poll() is None, f"exit status {self.process.returncode}: {self.log}"
         return self
@@ -118,7 +118,7 @@ class Serve:
             self.process.terminate()
         return self.process.wait(60)
 
-    def __enter__(self) -> "Serve":
+    def __enter__(self) -> Serve:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,11 +1,11 @@
 # From the repository's root:
 #   docker build -f deploy/Dockerfile -t poemflow .                     serves; has no torch
 #   docker build -f deploy/Dockerfile -t poemflow-fit --target fit .    also fits
-ARG PYTHON_IMAGE=python:3.11.14-slim-bookworm
+ARG PYTHON_IMAGE=python:3.14.8-slim-bookworm
 
 FROM ${PYTHON_IMAGE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends g++
-RUN pip install uv==0.14.0
+RUN pip install uv==0.14.1
 # hnswlib is compiled here, and would otherwise run only on CPUs like the builder's.
 ENV HNSWLIB_NO_NATIVE=1 UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 VIRTUAL_ENV=/opt/poemflow
 WORKDIR /source

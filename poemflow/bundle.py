@@ -33,7 +33,7 @@ class Bundle:
     manifest: Manifest
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> "Bundle":
+    def open(cls, path: str | os.PathLike[str]) -> Bundle:
         """Check every file. Raise PoemflowError if the bundle is damaged, partial or newer."""
         folder = Path(path)
         bundle_id, manifest = _read_manifest(folder)
@@ -173,7 +173,7 @@ def _read_manifest(folder: Path) -> tuple[str, Manifest]:
     try:
         stated = json.loads((folder / MANIFEST).read_bytes())
         stated_id, is_newer = stated.pop("id"), stated["format_version"] > FORMAT_VERSION
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         raise _damaged(folder, f"{MANIFEST} cannot be read") from None
     if is_newer:
         raise PoemflowError(

@@ -1,12 +1,9 @@
 """Progress of long work, on stderr."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 import rich.progress
 from rich.console import Console
-
-Item = TypeVar("Item")
 
 
 class Progress:
@@ -20,7 +17,7 @@ class Progress:
     def say(self, line: str) -> None:
         self.console.print(line, soft_wrap=True)
 
-    def track(
+    def track[Item](
         self, iterable: Iterable[Item], description: str, total: float | None = None
     ) -> Iterator[Item]:
         """Draw a bar while `iterable` is consumed; a log gets one line at the start instead."""

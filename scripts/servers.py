@@ -129,7 +129,7 @@ def kafka_jars() -> Path:
             _require("mvn", "maven")
             print("Fetching Kafka's jars with Maven...", flush=True)
             partial = tempfile.mkdtemp(dir=CACHE)
-            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
             _run(["mvn", "-B", "-q", "-f", str(JAR_LIST), goal, f"-DoutputDirectory={partial}"])
             Path(partial).rename(folder)
     return folder
@@ -137,7 +137,7 @@ def kafka_jars() -> Path:
 
 def compile_plugin(source: Path, folder: Path) -> Path:
     """Compile a Java class for a broker's `plugins`. Debian's runtime holds the compiler too."""
-    _require("java", "openjdk-17-jre-headless")
+    _require("java", "default-jre-headless")
     compiler = [*JAVA, "-m", "jdk.compiler/com.sun.tools.javac.Main", "-proc:none"]
     clients = next(kafka_jars().glob("kafka-clients-*.jar"))
     _run([*compiler, "-cp", str(clients), "-d", str(folder), str(source)])
@@ -170,7 +170,7 @@ def kafka_cluster(folder: Path, count: int, settings: dict[str, str] | None = No
 def _kafka_nodes(
     ports: dict[Path, int], settings: dict[str, str], scram: tuple[str, ...], plugins: Path | None
 ) -> list[Server]:
-    _require("java", "openjdk-17-jre-headless")
+    _require("java", "default-jre-headless")
     java = [*JAVA, "-cp", f"{kafka_jars()}/*" + (f":{plugins}" if plugins else "")]
     controllers = {number: f"127.0.0.1:{free_port()}" for number in range(1, len(ports) + 1)}
     servers = []

@@ -17,6 +17,9 @@ pytest_plugins = ["tests.stack"]
 # torch's threads spin, and would fight with the servers that the tests run.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# The hub's HTTP client overflows on a time-out of more than 24 days.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "300"
+
 # A developer's own settings must not send the tests' images to their cluster.
 for name in [name for name in os.environ if name.startswith("POEMFLOW_")]:
     del os.environ[name]

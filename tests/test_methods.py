@@ -19,7 +19,9 @@ def case(request):
     assert explainer.bundle.manifest.method.name == request.param
     method = explainer.method
     batch = method.encoder.encode(images[:30])
-    entries = list(map(method.entries.build, batch.pixels, batch.codes, batch.labels.tolist()))
+    entries = list(
+        map(method.entries.build, batch.pixels, batch.codes, batch.labels.tolist(), strict=True)
+    )
     return SimpleNamespace(explainer=explainer, method=method, batch=batch, entries=entries)
 
 

@@ -13,7 +13,7 @@ jobs:
     runs-on: ubuntu-24.04
     # Debian, because Ubuntu's Chromium is a snap. The tests start Kafka and Redis themselves.
     container:
-      image: python:3.11.14-bookworm
+      image: python:3.14.8-bookworm
       options: --init  # reaps the workers that the fault tests orphan
     timeout-minutes: 45
     steps:

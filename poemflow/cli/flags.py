@@ -2,18 +2,16 @@
 
 import inspect
 from collections.abc import Callable
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from types import NoneType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
 
 from poemflow.schemas.strictness import Options
 
-Command = TypeVar("Command", bound=Callable[..., None])
 
-
-def with_flags(
+def with_flags[Command: Callable[..., None]](
     options: type[Options], panel: str, variables: bool = False
 ) -> Callable[[Command], Command]:
     """Decorate a command that takes `**options`. A flag that is not given arrives as None.
@@ -54,7 +52,7 @@ def _flag(name: str, field: FieldInfo, panel: str, variables: bool) -> inspect.P
 def _typed_as(annotation: Any) -> tuple[Any, list[str]]:
     """The type that the command line reads, and its choices. The Options class checks the rest."""
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin in (Union, UnionType, Annotated):
+    if origin in (Union, Annotated):
         return _typed_as(next(argument for argument in arguments if argument is not NoneType))
     if origin is Literal:
         return type(arguments[0]), [str(argument) for argument in arguments]

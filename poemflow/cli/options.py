@@ -105,7 +105,7 @@ def is_typed(context: typer.Context, name: str) -> bool:
 
 def open_store(
     context: typer.Context, store: str | None, url: str, token: str | None
-) -> "closing[Decisions]":
+) -> closing[Decisions]:
     """Open the database of --store, or else reach the store of the `serve` at --url."""
     if store and (is_typed(context, "store") or not is_typed(context, "url")):
         from poemflow.store.store import Store

@@ -29,7 +29,7 @@ class ImageInput:
     forwarding: Forwarding | None
 
     @classmethod
-    def of(cls, record: Record) -> "ImageInput":
+    def of(cls, record: Record) -> ImageInput:
         if record.topic == "abele" and (forwarding := _forwarding_of(record)):
             return cls(record, forwarding.origin, forwarding.published_at, forwarding)
         assert record.origin is not None

@@ -140,7 +140,7 @@ class Runner:
                 self.health.set_trouble(None)
                 if batch.records and not batch.more:
                     stop.wait(self.sizer.role.pause)
-        except (ModelUnavailable, ModelChanged, TopicChanged):
+        except ModelUnavailable, ModelChanged, TopicChanged:
             with suppress(PoemflowError):
                 consumer.leave()  # others need not wait: their model may be fine
             raise

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import cache
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -18,11 +17,9 @@ Pixels = NDArray[np.uint8]  # (images, height, width, channels), grey or RGB
 # A network takes its inputs in order, each with the batch as first axis, and has one output.
 Network = Callable[..., Floats]
 Size = tuple[int, int]  # height, width
-Table = TypeVar("Table")
-Value = TypeVar("Value", bound=np.generic)
 
 
-def resized(images: NDArray[Value], size: Size) -> NDArray[Value]:
+def resized[Value: np.generic](images: NDArray[Value], size: Size) -> NDArray[Value]:
     """Bring (images, height, width, ...) to `size`, averaging when it shrinks."""
     if images.shape[1:3] == size:
         return images
@@ -74,7 +71,7 @@ def gaussian_shares(coarse: Size, fine: Size, width: float) -> Floats:
     return np.kron(*kernels).astype(np.float32)
 
 
-def joined(batches: Sequence[Table]) -> Table:
+def joined[Table](batches: Sequence[Table]) -> Table:
     """Join dataclasses whose fields are arrays with a row for each image."""
     columns = ([getattr(b, field.name) for b in batches] for field in fields(batches[0]))  # type: ignore[arg-type]
     return type(batches[0])(*map(np.concatenate, columns))

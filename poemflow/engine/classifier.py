@@ -45,7 +45,7 @@ class CallCounter:
         self.calls += len(pixels)
         try:
             return model(pixels)
-        except (ModelUnavailable, ModelChanged):
+        except ModelUnavailable, ModelChanged:
             raise
         except Exception as error:
             raise ModelFailed(f"the model raised {type(error).__name__}: {error}") from error

@@ -25,7 +25,7 @@ class Encoded:
     codes: Floats  # (images, dims), rounded as they are published
     kept: Any  # the method's own, for its later parts; indexed by row like the rest
 
-    def take(self, rows: Sequence[int]) -> "Encoded":
+    def take(self, rows: Sequence[int]) -> Encoded:
         """`rows` ascend, so all of them are this very batch."""
         if len(rows) == len(self.labels):
             return self

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from poemflow.artefacts.references import ReferenceImages
-from poemflow.engine.arrays import Bools, Floats, Ints, Pixels
+from poemflow.engine.arrays import Bools, Doubles, Floats, Ints, Pixels
 from poemflow.engine.masking import blend
 from poemflow.evaluation.columns import Columns, join, mean, median, ratio
 from poemflow.evaluation.run import EvaluationRun
@@ -58,7 +58,7 @@ def example_figures(checked: Columns) -> dict[str, Any]:
     }
 
 
-def satisfy(codes: Floats, conditions: Sequence[Condition]) -> Bools:
+def satisfy(codes: Floats | Doubles, conditions: Sequence[Condition]) -> Bools:
     """Whether each code meets every condition."""
     low = [-np.inf if c.above is None else c.above for c in conditions]
     high = [np.inf if c.at_most is None else c.at_most for c in conditions]

@@ -118,7 +118,7 @@ def _folders(known: Columns) -> Iterator[_Attribute]:
     sizes = np.bincount(known["truth"])
     for name, rows in sorted(by_name.items()):
         counts = np.bincount(known["truth"][rows])
-        if counts.max() < SAME_AS_A_CLASS * max(len(rows), sizes[counts.argmax()]):
+        if counts.max() < SAME_AS_A_CLASS * max(len(rows), sizes.item(counts.argmax())):
             yield _Attribute("folder", f"Images from {name}", np.array(rows), is_graded=False)
 
 

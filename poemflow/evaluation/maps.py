@@ -42,7 +42,7 @@ def check_maps(run: EvaluationRun, matched: Columns, rows: Ints) -> Columns:
         if not run.extent.is_thorough:
             return measured
         noisy = np.rint(generator.normal(pixels, NOISE)).clip(0, 255).astype(np.uint8)
-        return measured | join(map(_stability, clean, run.explain(noisy, "saliency")))
+        return measured | join(map(_stability, clean, run.explain(noisy, "saliency"), strict=True))
 
     checked = join(map(measure, run.batches(rows, 1, "Testing maps")))
     # Classes were taken in turn, so each image stands for its share of its own class.

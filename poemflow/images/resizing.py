@@ -182,7 +182,7 @@ def _orientation(image: Image.Image) -> _Orientation:
         return _EXIF_ORIENTATIONS.get(
             image.getexif().get(ExifTags.Base.Orientation, 1), _Orientation()
         )
-    except (SyntaxError, ValueError):  # broken metadata, around pixels that are whole
+    except SyntaxError, ValueError:  # broken metadata, around pixels that are whole
         return _Orientation()
 
 

@@ -52,7 +52,7 @@ def score_or_diagnose(scores: Callable[[Pixels], Floats], probe: Pixels, pixels:
             found = scores(pixels)
             if np.isfinite(found).all():
                 return found
-        except (ModelUnavailable, ModelChanged):
+        except ModelUnavailable, ModelChanged:
             raise
         except Exception as error:
             failure = error
@@ -65,7 +65,7 @@ def score_or_diagnose(scores: Callable[[Pixels], Floats], probe: Pixels, pixels:
 def _require_answer(scores: Callable[[Pixels], Floats], probe: Pixels) -> None:
     try:
         answered = np.isfinite(scores(probe)).all()
-    except (ModelUnavailable, ModelChanged):
+    except ModelUnavailable, ModelChanged:
         raise
     except Exception as error:
         raise ModelUnavailable(f"the model fails on every image: {error}") from error

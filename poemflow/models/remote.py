@@ -154,5 +154,5 @@ class RemoteModel:
         try:
             length = int(response.headers.get(_JSON_LENGTH, len(response.data)))
             return dict(from_json(response.data[:length])), response.data[length:]
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise PoemflowError(f"{self.url} did not answer in JSON") from None

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from itertools import zip_longest
-from typing import TypeVar
 
 from PIL import Image
 
@@ -45,8 +44,6 @@ RULE_PATCHES = 2
 # From pictures that do not decode or fit together, and from ids that the code or the bundle lacks.
 _DAMAGE = OSError, ValueError, SyntaxError, IndexError, Image.DecompressionBombError, PoemflowError
 
-Drawn = TypeVar("Drawn")
-
 
 @dataclass(frozen=True)
 class EditPictures:
@@ -79,14 +76,14 @@ class ConditionPictures:
     patches: tuple[str, ...] = ()
 
 
-def _part(
+def _part[Drawn](
     name: str,
-) -> Callable[[Callable[["CardPictures"], Drawn]], cached_property[Drawn | None]]:
+) -> Callable[[Callable[[CardPictures], Drawn]], cached_property[Drawn | None]]:
     """Make a property that is None, and is listed under `damaged`, if it cannot be drawn."""
 
-    def decorate(draw: Callable[["CardPictures"], Drawn]) -> cached_property[Drawn | None]:
+    def decorate(draw: Callable[[CardPictures], Drawn]) -> cached_property[Drawn | None]:
         @wraps(draw)
-        def guarded(pictures: "CardPictures") -> Drawn | None:
+        def guarded(pictures: CardPictures) -> Drawn | None:
             with suppress(*_DAMAGE):
                 return draw(pictures)
             pictures.damaged.append(name)

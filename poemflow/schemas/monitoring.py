@@ -71,7 +71,7 @@ class Counters(Message):
         return sum(self.misses_by_reason.values())
 
     @classmethod
-    def total(cls, parts: Sequence["Counters"]) -> "Counters":
+    def total(cls, parts: Sequence[Counters]) -> Counters:
         totals: dict[str, Any] = {}
         for name, zero in Counters():
             values = [getattr(part, name) for part in parts]

@@ -23,7 +23,7 @@ class RoleSpec:
     input: Topic
     outputs: tuple[Topic, ...]  # every role keeps its position in `state`
     explains: bool  # it loads the model, and shares learned entries through Redis
-    workers: Callable[["PoolSettings"], int | None]  # in each `serve`; None is one a spare core
+    workers: Callable[[PoolSettings], int | None]  # in each `serve`; None is one a spare core
     max_batch: int
     batch_seconds: float  # how long a batch should take
     pause: float = 0  # between batches, unless records are waiting

@@ -1,7 +1,7 @@
 """What the state topic keeps, and the status that users read."""
 
 from datetime import datetime
-from typing import Literal, TypeVar
+from typing import Literal
 
 from pydantic import Field, ValidationError
 
@@ -16,10 +16,8 @@ UNREADABLE_STATE = (
     "upgrade, or delete that topic to count from zero"
 )
 
-Stored = TypeVar("Stored", bound=Message)
 
-
-def parse_state(schema: type[Stored], value: bytes) -> Stored:
+def parse_state[Stored: Message](schema: type[Stored], value: bytes) -> Stored:
     """Parse a record of the state topic. To skip a bad one would be to overwrite it later."""
     try:
         return schema.model_validate_json(value)

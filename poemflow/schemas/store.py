@@ -39,7 +39,7 @@ def parse_moment(value: Any) -> datetime:
             age = parse_age(text := str(value).strip())
             value = datetime.fromisoformat(text) if age is None else datetime.now(UTC) - age
         return value.astimezone(UTC)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError("give an age such as 15m, 2h or 1d, or 2027-01-02T09:00Z") from None
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -42,8 +42,6 @@ _WITHOUT_SORTS = sa.select(
 )
 
 _ALEMBIC = threading.Lock()  # it keeps the running migration in a global
-
-Item = TypeVar("Item")
 
 
 class Database:
@@ -132,7 +130,7 @@ def _open(text: str, create: bool) -> tuple[str, sa.Engine]:
     """Return a name for the database that holds no password, and its engine."""
     try:
         url = sa.make_url(text.strip())
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise PoemflowError(f"a store's URL is {FORMS}") from None
     if url.get_backend_name() in ("postgresql", "postgres") and "@" not in (url.host or ""):
         name = sa.URL.create("postgresql", url.username, None, url.host, url.port, url.database)
@@ -226,6 +224,6 @@ def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgr
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
 
 
-def chunks(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+def chunks[Item](items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     """Yield as many at a time as one statement takes."""
     return (items[at : at + MAX_PARAMETERS] for at in range(0, len(items), MAX_PARAMETERS))

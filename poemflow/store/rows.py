@@ -112,7 +112,7 @@ def rows_of(value: bytes) -> StoredRows | None:
     """Return the rows that hold an explanation's JSON, or None if it is no explanation."""
     try:
         read = _decode(value)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         return None
     key, opinion = _key(read), read.properties
     names = {"id": read.id, "source": read.source or "", "label": read.prediction.label}

@@ -59,7 +59,7 @@ def update(connection: sa.Connection, added: Iterable[Any], removed: Iterable[An
         timed = ((span, source, minute // span * span, *kind) for span in (MINUTE, HOUR, DAY))
         for key in (*timed, (EVER, source, 0, "", "", NO_CONCEPT)):
             total = changes[*key, chosen]
-            total[:] = map(int.__add__, total, sums)
+            total[:] = map(int.__add__, total, sums, strict=True)
     names = [*_KEY, *SUMS]
     values = [dict(zip(names, (*key, *sums), strict=True)) for key, sums in changes.items()]
     if values:

@@ -4,13 +4,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from poemflow.models.session import available_cores
 from poemflow.progress import Progress
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 
 def duration(seconds: float) -> str:
@@ -44,13 +40,15 @@ class Schedule:
                 return
             yield max(step / count, min(by_time, 0.999))
 
-    def items(self, stage: str, description: str, items: Sequence[Item]) -> Iterator[Item]:
+    def items[Item](self, stage: str, description: str, items: Sequence[Item]) -> Iterator[Item]:
         """Yield as many of `items` as the stage has time for, and at least one."""
         for _, item in zip(self.steps(stage, description, len(items)), items, strict=False):
             yield item
 
 
-def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+def in_parallel[Item, Outcome](
+    work: Callable[[Item], Outcome], items: Iterable[Item]
+) -> Iterator[Outcome]:
     """Yield `work(item)` in order, on every core. Items are drawn only as cores fall free."""
     cores = available_cores()
     with ThreadPoolExecutor(cores) as pool:

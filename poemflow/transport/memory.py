@@ -83,10 +83,10 @@ class MemoryBroker:
         while log.size > MAX_LOG_BYTES and topic not in ("state", *INPUT_TOPICS):
             log.remove_oldest()
 
-    def follow(self, *topics: Topic, start: Start = "end") -> "MemoryReader":
+    def follow(self, *topics: Topic, start: Start = "end") -> MemoryReader:
         return MemoryReader(self, topics, start)
 
-    def consumer(self, role: Role) -> "MemoryTransactionalConsumer":
+    def consumer(self, role: Role) -> MemoryTransactionalConsumer:
         return MemoryTransactionalConsumer(self, self.logs[ROLES[role].input])
 
     def extent(self, topic: Topic) -> Extent:

@@ -4,13 +4,11 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Protocol, TypeVar
+from typing import Protocol
 from weakref import WeakSet
 
-Result = TypeVar("Result")
 
-
-def in_background(work: Callable[[], Result]) -> Future[Result]:
+def in_background[Result](work: Callable[[], Result]) -> Future[Result]:
     """Start `work`, so that a caller can stop waiting for a call that has no time-out.
 
     Unlike an executor's, its thread does not hold up the end of the process.

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote, urlencode
 
 import urllib3
@@ -16,7 +16,6 @@ from poemflow.schemas.errors import NotFound, PoemflowError
 from poemflow.schemas.status import Status
 from poemflow.schemas.store import Decision, Erasure, Page, Query, Receipt, Verdict
 
-Answer = TypeVar("Answer")
 TIMEOUT = 40  # seconds; longer than the server waits for its monitor
 
 
@@ -49,7 +48,7 @@ class Server:
             raise PoemflowError(
                 f"cannot reach {url} ({cause}); is `poemflow serve` running?"
             ) from None
-        except (ValueError, HTTPError):
+        except ValueError, HTTPError:
             raise self._stranger() from None
         if response.status == 200:
             return response.data
@@ -61,7 +60,7 @@ class Server:
             raise NotFound(reason)
         raise PoemflowError(f"{url} answered {response.status}: {reason}")
 
-    def ask(self, answer: type[Answer], method: str, path: str, **how: Any) -> Answer:
+    def ask[Answer](self, answer: type[Answer], method: str, path: str, **how: Any) -> Answer:
         try:
             return TypeAdapter(answer).validate_json(self.request(method, path, **how))
         except ValueError:
@@ -74,7 +73,7 @@ class Server:
         return PoemflowError(f"{self._url} is not the address of a poemflow server")
 
 
-def ask(
+def ask[Answer](
     url: str, path: str, token: str | None, answer: type[Answer], method: str = "GET"
 ) -> Answer:
     with closing(Server(url, token)) as server:
@@ -85,7 +84,7 @@ def _failure(body: bytes) -> tuple[str, str] | None:
     try:
         failure = json.loads(body)
         return failure["error"], printable(failure["reason"])
-    except (ValueError, KeyError, TypeError):  # a proxy's
+    except ValueError, KeyError, TypeError:  # a proxy's
         return None
 
 

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from anyio import CapacityLimiter, move_on_after, to_thread
 from fastapi import APIRouter, Request, Response
@@ -24,8 +24,6 @@ ANSWER_SECONDS = 25
 REFUSAL_STATUS = {"not_found": 404, "ambiguous_id": 409, "unknown_label": 422}
 _VERDICTS = TypeAdapter(list[Verdict])
 
-Answer = TypeVar("Answer")
-
 
 class StoreGate:
     """Asks the store on threads of its own, so that a database that hangs holds up nothing else."""
@@ -34,7 +32,9 @@ class StoreGate:
         self.archiver = archiver
         self._threads = CapacityLimiter(QUESTIONS_AT_ONCE)
 
-    async def __call__(self, ask: Callable[[Store], Answer], is_bounded: bool = True) -> Answer:
+    async def __call__[Answer](
+        self, ask: Callable[[Store], Answer], is_bounded: bool = True
+    ) -> Answer:
         self.archiver.start()
         store = self.archiver.store
         with move_on_after(ANSWER_SECONDS if is_bounded else None):
@@ -58,7 +58,7 @@ def query_of(parameters: Iterable[tuple[str, str]], *others: str) -> Query:
 def review(ask: StoreGate, bodies: BodyReader, references: ReferenceImages) -> APIRouter:
     router = APIRouter(prefix="/v1")
 
-    async def change(work: Callable[[Store], Answer], is_bounded: bool = True) -> Answer:
+    async def change[Answer](work: Callable[[Store], Answer], is_bounded: bool = True) -> Answer:
         def counted(store: Store) -> Answer:
             answer = work(store)
             ask.archiver.recount()

@@ -55,7 +55,7 @@ class Mix:
     shares: list[float]  # over all periods
 
     @classmethod
-    def of(cls, counts: Sequence[Counter[Any]], images: Sequence[int]) -> "Mix":
+    def of(cls, counts: Sequence[Counter[Any]], images: Sequence[int]) -> Mix:
         total = sum(counts, Counter[Any]())
         names = sorted(total)  # not by rank, or colours would change hands
         columns = [

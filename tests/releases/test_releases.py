@@ -64,7 +64,7 @@ def keeps(stored, read):
     if isinstance(stored, dict):
         return all(name in read and keeps(value, read[name]) for name, value in stored.items())
     if isinstance(stored, list):
-        return len(stored) == len(read) and all(map(keeps, stored, read))
+        return len(stored) == len(read) and all(map(keeps, stored, read, strict=True))
     return stored == read
 
 

@@ -64,7 +64,7 @@ def _print(batches: Iterable[list[bytes]]) -> int:
     return count
 
 
-def _absence(broker: "Broker", id: str, start: "Start", rejected: bool) -> str:
+def _absence(broker: Broker, id: str, start: Start, rejected: bool) -> str:
     """Say that no answer has this id, and why, if the image was rejected."""
     from poemflow.producers.subscription import Subscription
 

@@ -27,7 +27,7 @@ _INCOMING: TypeAdapter[Observation | BaselineRequest] = TypeAdapter(
 )
 
 
-def open_monitor(bundle: Bundle, broker: Broker, settings: DriftSettings) -> "Monitor":
+def open_monitor(bundle: Bundle, broker: Broker, settings: DriftSettings) -> Monitor:
     return Monitor(MonitoredBundle.of(bundle), broker, settings)
 
 

@@ -60,7 +60,7 @@ def state_record(key: str, content: Summary | Alarm | Arrays | None) -> Record:
 def read_checkpoint(value: bytes) -> Arrays:
     try:
         arrays = dict(np.load(io.BytesIO(value), allow_pickle=False))
-    except (ValueError, BadZipFile):
+    except ValueError, BadZipFile:
         raise PoemflowError(UNREADABLE_STATE) from None
     if arrays.get("version") != CHECKPOINT_VERSION:
         raise PoemflowError(UNREADABLE_STATE)

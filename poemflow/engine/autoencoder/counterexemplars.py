@@ -124,7 +124,15 @@ class EditFinder:
         labels, leads = self._classifier.labels_of(scores), _leads(scores, own_labels)
         change = np.subtract(edits, originals, dtype=np.float32).reshape(-1, images.pixels[0].size)
         distances = np.vecdot(change, change).tolist()
-        finds = map(Find, distances, *tries[places, 1:].T.tolist(), leads, edits, labels.tolist())
+        finds = map(
+            Find,
+            distances,
+            *tries[places, 1:].T.tolist(),
+            leads,
+            edits,
+            labels.tolist(),
+            strict=True,
+        )
         return {
             place: (find.lead, None if find.label in (own, NO_LABEL) else find)
             for place, find, own in zip(places.tolist(), finds, own_labels.tolist(), strict=True)

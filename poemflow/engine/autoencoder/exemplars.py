@@ -36,8 +36,8 @@ def draw_pool(rule: Boxes, members: Floats, count: int, random: np.random.Genera
     gaps = np.square(parents[others] - parents[first, None]).sum(axis=2)
     second = others[np.arange(count), gaps.argmin(axis=1)]
     share = random.uniform(*BLEND, size=(count, 1))
-    codes = parents[first] + share * (parents[second] - parents[first])
-    codes = as_published(codes.clip(rule.low + 0.002, rule.high))
+    blends = parents[first] + share * (parents[second] - parents[first])
+    codes = as_published(blends.clip(rule.low + 0.002, rule.high))
     return codes[rule.contain(codes)]
 
 

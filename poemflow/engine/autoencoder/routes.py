@@ -30,7 +30,7 @@ class Routes:
     start: Floats  # (images, rules, dims)
     end: Floats
 
-    def __getitem__(self, index: Any) -> "Routes":
+    def __getitem__(self, index: Any) -> Routes:
         return Routes(**{name: column[index] for name, column in vars(self).items()})
 
     def at(self, where: tuple[Ints, Ints], shares: Floats) -> Floats:

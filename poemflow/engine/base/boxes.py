@@ -25,16 +25,16 @@ class Boxes:
     low: Floats  # (..., dims)
     high: Floats  # (..., dims)
 
-    def __getitem__(self, index: Any) -> "Boxes":
+    def __getitem__(self, index: Any) -> Boxes:
         return Boxes(self.low[index], self.high[index])
 
-    def __and__(self, other: "Boxes") -> "Boxes":
+    def __and__(self, other: Boxes) -> Boxes:
         return Boxes(np.maximum(self.low, other.low), np.minimum(self.high, other.high))
 
     def contain(self, codes: Floats) -> Bools:
         return np.logical_and.reduce((codes > self.low) & (codes <= self.high), axis=-1)
 
-    def failed_by(self, codes: Floats) -> "Boxes":
+    def failed_by(self, codes: Floats) -> Boxes:
         """Keep only the bounds that the codes break; the others become open."""
         return Boxes(
             np.where(codes <= self.low, self.low, -np.inf),

@@ -27,11 +27,11 @@ class LabelledCodes:
     def arrays(self) -> dict[str, Floats | Ints]:
         return {"codes": self.codes, "labels": self.labels}
 
-    def __add__(self, other: "LabelledCodes") -> "LabelledCodes":
+    def __add__(self, other: LabelledCodes) -> LabelledCodes:
         codes, labels = np.vstack([self.codes, other.codes]), np.append(self.labels, other.labels)
         return LabelledCodes(codes, labels)
 
-    def around(self, code: Floats, label: int, count: int) -> "LabelledCodes":
+    def around(self, code: Floats, label: int, count: int) -> LabelledCodes:
         """The nearest `count` with this label, and as many of the nearest without it."""
         distances = self._norms - 2 * (self.codes @ code)
         sides = []

@@ -59,7 +59,7 @@ class Entry:
         return body + _digest(body)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Entry":
+    def from_bytes(cls, data: bytes) -> Entry:
         """Raise ValueError if `data` is damaged or comes from a newer release."""
         body = data[:-_DIGEST_BYTES]
         if len(body) < _HEADER.size or _digest(body) != data[-_DIGEST_BYTES:]:
@@ -68,8 +68,8 @@ class Entry:
         if version != FORMAT_VERSION:
             raise ValueError(f"the entry has format {version}; this release reads {FORMAT_VERSION}")
         labels = np.frombuffer(body, "<u4", rules, _HEADER.size).astype(np.int64)
-        rows = np.frombuffer(body, "<f4", offset=_HEADER.size + 4 * rules)
-        rows = rows.reshape(5 + 2 * rules + pool, dims)
+        values = np.frombuffer(body, "<f4", offset=_HEADER.size + 4 * rules)
+        rows = values.reshape(5 + 2 * rules + pool, dims)
         counters = rows[5 : 5 + 2 * rules]
         return cls(
             code=rows[0],

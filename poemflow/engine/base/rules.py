@@ -27,7 +27,7 @@ class Branch:
     label: int
 
     @classmethod
-    def grow(cls, code: Floats, label: int, neighbours: LabelledCodes, depth: int) -> "Branch":
+    def grow(cls, code: Floats, label: int, neighbours: LabelledCodes, depth: int) -> Branch:
         """Nearer neighbours weigh more."""
         points = LabelledCodes(code[None], np.array([label])) + neighbours
         distances = np.square(points.codes - code).sum(axis=1)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from poemflow.engine.arrays import Bools, Floats
+from poemflow.engine.arrays import Bools, Doubles, Floats
 from poemflow.engine.base.boxes import Boxes, as_published
 from poemflow.engine.base.codes import LabelledCodes
 
@@ -29,7 +29,7 @@ class TreeSplit:
     def holds(self, codes: Floats) -> Bools:
         return (codes[..., self.dim] > self.threshold) == self.above
 
-    def flipped(self) -> "TreeSplit":
+    def flipped(self) -> TreeSplit:
         return replace(self, above=not self.above)
 
 
@@ -37,9 +37,9 @@ def region(path: Sequence[TreeSplit], dims: int) -> Boxes:
     low, high = np.full(dims, -np.inf, np.float32), np.full(dims, np.inf, np.float32)
     for split in path:
         if split.above:
-            low[split.dim] = max(low[split.dim], split.threshold)
+            low[split.dim] = max(low.item(split.dim), split.threshold)
         else:
-            high[split.dim] = min(high[split.dim], split.threshold)
+            high[split.dim] = min(high.item(split.dim), split.threshold)
     return Boxes(low, high)
 
 
@@ -116,7 +116,7 @@ class LazyTree:
             return None
         return TreeSplit(dim, float(self._thresholds[dim, step]), bool(above[dim, step]))
 
-    def _kept(self, rows: Bools, above: Bools) -> tuple[Floats, float]:
+    def _kept(self, rows: Bools, above: Bools) -> tuple[Doubles, float]:
         """The weight of `rows` on the code's side of every threshold, and their whole weight."""
         dims = len(above)
         weights = self._weights[rows].repeat(dims)

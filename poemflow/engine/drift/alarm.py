@@ -132,7 +132,7 @@ class DriftAlarm:
                 return
         if (presumed := self.presumed_effect(skip)) > 1:
             comparison = self.window.compare(self._min_change, excess.at_least(presumed))
-            self._is_held = comparison.evidence.max() <= self._limit
+            self._is_held = bool(comparison.evidence.max() <= self._limit)
         if not self._is_held:
             findings = self._findings(comparison, span=None)
             self.since = self.window.onset(findings.shifts[0].region)

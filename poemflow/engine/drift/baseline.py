@@ -201,7 +201,7 @@ class Baseline:
         unjudged = replace(bundle, size=old.size, variation=np.ones_like(bundle.variation))
         return unjudged.with_columns_of(old, shared_pixel_columns(names, old_names))
 
-    def completed_by(self, learned: "Baseline") -> Self:
+    def completed_by(self, learned: Baseline) -> Self:
         """Return this baseline, with `learned` in the place of what it has lost."""
         kept = {column: column for column in np.flatnonzero(~self.unjudged).tolist()}
         reference = learned.reference.with_columns_of(self.reference, kept)

@@ -129,9 +129,9 @@ class DriftReference:
     @classmethod
     def of(cls, rows: Floats, class_count: int) -> Self:
         """Take the rows for independent images of one regime."""
-        cuts = np.quantile(rows[:, _FIRST_MEASURE:], QUANTILES, axis=0).T
-        margins = MARGIN + RELATIVE_MARGIN * np.abs(cuts)
-        cuts = (cuts + np.where(QUANTILES < 0.5, -margins, margins)).astype(np.float32)
+        quantiles = np.quantile(rows[:, _FIRST_MEASURE:], QUANTILES, axis=0).T
+        margins = MARGIN + RELATIVE_MARGIN * np.abs(quantiles)
+        cuts = (quantiles + np.where(QUANTILES < 0.5, -margins, margins)).astype(np.float32)
         shares = _locate(rows, cuts, class_count).mean(axis=0, dtype=np.float32)
         return cls.steady(cuts, shares, len(rows))
 
@@ -177,7 +177,7 @@ class DriftReference:
         """Return (images, regions): whether each image lies in each region."""
         return _locate(rows, self.cuts, self.class_count)
 
-    def with_columns_of(self, other: "DriftReference", columns: dict[int, int]) -> Self:
+    def with_columns_of(self, other: DriftReference, columns: dict[int, int]) -> Self:
         """Return this reference with some of its measures replaced by those of `other`."""
         own, theirs = (np.array(list(each), int) for each in (columns, columns.values()))
         cuts, effects = self.cuts.copy(), self.design_effects.copy()

@@ -79,7 +79,7 @@ class NearestExemplars:
                 ConfirmedExemplar(self.read(name) if self.read else None, True, name)
                 for name in self.references.ids[rows].tolist()
             ]
-            for rows in map(self._choose, likeness, entries, counts)
+            for rows in map(self._choose, likeness, entries, counts, strict=True)
         ]
 
     def _choose(self, likeness: Floats, entry: Entry, count: int) -> Ints:

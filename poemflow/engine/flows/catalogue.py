@@ -28,7 +28,7 @@ class PropertySet:
     prepare: Callable[[Pixels], Drawings | Photos]
     properties: Sequence[Property]
 
-    def for_size(self, size: Size) -> "PropertySet":
+    def for_size(self, size: Size) -> PropertySet:
         suited = [each for each in self.properties if max(size) > SMALL_SIDE or not each.for_large]
         return replace(self, properties=suited)
 

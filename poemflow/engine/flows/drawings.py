@@ -29,7 +29,7 @@ class Drawings:
     ink: Bytes
 
     @classmethod
-    def of(cls, pixels: Pixels) -> "Drawings":
+    def of(cls, pixels: Pixels) -> Drawings:
         return cls(ink_mosaic(pixels))
 
     def __len__(self) -> int:
@@ -69,13 +69,13 @@ class Drawings:
     @cached_property
     def circles(self) -> Marks:
         pictures = np.zeros((len(self), SIZE, SIZE), np.uint8)
-        centres = map(find_circles, self.skeleton_pixels, self.loop_middles, pictures)
+        centres = map(find_circles, self.skeleton_pixels, self.loop_middles, pictures, strict=True)
         return Marks(pictures, list(centres))
 
     @cached_property
     def ovals(self) -> Marks:
         pictures = np.zeros((len(self), SIZE, SIZE), np.uint8)
-        return Marks(pictures, list(map(find_ovals, self.loops, pictures)))
+        return Marks(pictures, list(map(find_ovals, self.loops, pictures, strict=True)))
 
 
 def find_ovals(loops: list[Contour], picture: Bytes) -> list[Spot]:

@@ -34,7 +34,7 @@ class KnowledgeBase:
     auc: Doubles
 
     @classmethod
-    def of(cls, probabilities: Floats, labels: Ints) -> "KnowledgeBase":
+    def of(cls, probabilities: Floats, labels: Ints) -> KnowledgeBase:
         """`probabilities` is (images, flows, classes)."""
         _, flows, classes = probabilities.shape
         votes = probabilities.argmax(axis=2).T

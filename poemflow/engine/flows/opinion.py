@@ -45,7 +45,7 @@ class SecondOpinion:
         class_shares: Floats,
         trust: Floats | None,
         classes: list[str],
-    ) -> "SecondOpinion":
+    ) -> SecondOpinion:
         whole_set = SETS[spec.property_set]
         known = {each.name: each for each in whole_set.properties}
         if unknown := [flow.name for flow in spec.flows if flow.name not in known]:
@@ -92,7 +92,9 @@ class SecondOpinion:
             if neighbours:
                 counts, shown = neighbours.counts[rows], neighbours.concepts[rows].tolist()
                 probabilities = with_neighbours(probabilities, counts)
-                said = map(_neighbours_words, counts, (concepts[each].name for each in shown))
+                said = map(
+                    _neighbours_words, counts, (concepts[each].name for each in shown), strict=True
+                )
                 found = [(*own, more) for own, more in zip(found, said, strict=True)]
             tally = self.ensemble.tally(probabilities, model_scores[rows], model_labels[rows])
             for opinion, is_blank in zip(self._worded(tally, found), seen.blank, strict=True):

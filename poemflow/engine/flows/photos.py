@@ -56,7 +56,7 @@ class Photos:
     small: Pixels  # SIZE on the longer side
 
     @classmethod
-    def of(cls, pixels: Pixels) -> "Photos":
+    def of(cls, pixels: Pixels) -> Photos:
         detailed = scaled(pixels, min(DETAIL_SIZE, max(pixels.shape[1:3])))
         return cls(detailed, scaled(detailed, SIZE))
 
@@ -165,6 +165,7 @@ def silhouette(photos: Photos) -> Findings:
         (rows.sum(axis=1) / (height * width)).tolist(),
         ((rows > 1).sum(axis=1) / np.maximum((columns > 1).sum(axis=1), 1)).tolist(),
         (border(differs).sum(axis=1) > BUSY_BORDER * rim.shape[1]).tolist(),
+        strict=True,
     )
     return Findings(pictures, list(found))
 

@@ -3,16 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
 
 from poemflow.engine.base.entry import Entry
 from poemflow.engine.method import ConfirmedCounterexemplar, ConfirmedExemplar, Encoded, Method
 from poemflow.schemas.explanation import Note, Part
 
-Value = TypeVar("Value", covariant=True)
 
-
-class Built(NamedTuple, Generic[Value]):
+@dataclass(frozen=True, slots=True)
+class Built[Value]:
     """One part of one explanation, with the reasons why it is missing or short."""
 
     value: Value
@@ -61,4 +59,4 @@ class Batch:
 
 
 # Builds its part for some rows of a batch, in their order.
-Builder = Callable[[Batch, list[int]], Sequence[Built[Value]]]
+type Builder[Value] = Callable[[Batch, list[int]], Sequence[Built[Value]]]

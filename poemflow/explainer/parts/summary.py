@@ -94,7 +94,7 @@ def changes(pixels: Pixels, edits: Pixels, labels: list[str]) -> list[str]:
     energy = np.square(np.subtract(edits, pixels, dtype=np.float32))
     grids = cell_means(energy.reshape(*pixels.shape[:2], -1), 3)
     changed = changed_shares(pixels, edits).tolist()
-    return list(map(_change, grids.tolist(), contrasts.tolist(), changed, labels))
+    return list(map(_change, grids.tolist(), contrasts.tolist(), changed, labels, strict=True))
 
 
 def _change(grid: list[list[float]], contrast: float, changed: float, label: str) -> str:

@@ -84,9 +84,9 @@ def _try_swaps(finder: SwapFinder, batch: Encoded) -> _Trials | None:
         label, rival = int(batch.labels[row]), table.labels[attempt.donor]
         lead, left = (finder.lead(each, label, rival) for each in (batch.scores[row], scores))
         # A swap aims SLACK past the boundary, and need only reach it.
-        yields.append((lead - left) / attempt.expected * (lead + SLACK) / max(lead, 0.01))
-    usable = np.isfinite(yields)
+        yields.append((lead - left) / attempt.expected * (lead + SLACK) / lead.clip(min=0.01))
     labels, achieved = batch.labels[list(attempts)], np.array(yields)
+    usable = np.isfinite(achieved)
     return _Trials(labels[usable], achieved[usable], edited.codes[usable], edited.labels[usable])
 
 

@@ -144,7 +144,7 @@ class Graph:
                 source = target
         return self.extended(nodes, list(taps))
 
-    def _first_row_as_grid(self, attention: str, layout: Layout) -> list["_Step"]:
+    def _first_row_as_grid(self, attention: str, layout: Layout) -> list[_Step]:
         tokens = self.shapes[attention][-1]
         heads = math.prod(self.shapes[attention]) // (self._images * tokens**2)
         return [

@@ -60,7 +60,9 @@ class Profiler:
 
     def catalogue(self) -> ConceptCatalogue:
         numbers = place_in_class(self.concepts.labels) + 1
-        return ConceptCatalogue(concepts=list(map(self._profile, range(len(numbers)), numbers)))
+        return ConceptCatalogue(
+            concepts=list(map(self._profile, range(len(numbers)), numbers, strict=True))
+        )
 
     @cached_property
     def _leaders(self) -> Ints:
@@ -139,7 +141,7 @@ class Profiler:
         if len(patches) < COMPARED or len(others) < COMPARED:
             return 0
         own = [self._edges(row) for row in self.patches.references[patches]]
-        strangers = list(map(self._edges, others))
+        strangers = list(map(self._edges, others.tolist()))
         templates = []
         for picture, cell in zip(own, self.patches.cells[patches].tolist(), strict=True):
             left, top, right, bottom = patch_box(cell, self.grid, picture.shape[:2])

@@ -16,7 +16,7 @@ class Classifiers:
     steps: str  # ONNX text, from `x` (flows, images, FEATURES), 0 to 255, to `logits`
     weights: dict[str, Floats]  # each has the flows as its first axis
 
-    def keep(self, flows: Bools) -> "Classifiers":
+    def keep(self, flows: Bools) -> Classifiers:
         return Classifiers(self.steps, {name: array[flows] for name, array in self.weights.items()})
 
     def to_onnx(self) -> bytes:

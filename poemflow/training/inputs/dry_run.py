@@ -121,7 +121,7 @@ def _output_kind(outputs: Floats, options: ModelOptions) -> OutputKind:
     if in_range and (is_single or np.abs(sums - 1).max() <= _SUM_TOLERANCE):
         return "probabilities"
 
-    if not is_single and low >= 0 and _are_proportions(outputs, in_range):
+    if not is_single and low >= 0 and _are_proportions(outputs, bool(in_range)):
         return "proportions"
     if in_range:
         raise PoemflowError(

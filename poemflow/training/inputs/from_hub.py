@@ -124,7 +124,7 @@ def _transformers(model: Any, processor: Any, options: ModelOptions) -> LoadedMo
         processor = processor or AutoImageProcessor.from_pretrained(
             model.name_or_path, trust_remote_code=False
         )
-    except (OSError, ValueError):
+    except OSError, ValueError:
         size = getattr(model.config, "image_size", None)
         return replace(loaded, options={"size": size} if size else {})  # --pixels is then needed
 

@@ -55,7 +55,7 @@ class _Scorer(torch.nn.Module):
         positional, keywords = self.arguments(images)
         return select_scores(self.module(*positional, **keywords), self.output)
 
-    def train(self, mode: bool = True) -> "_Scorer":
+    def train(self, mode: bool = True) -> _Scorer:
         """The module's mode is settled, and an exported program refuses to be asked."""
         self.training = mode
         return self

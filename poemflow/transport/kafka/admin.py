@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 
@@ -31,10 +31,8 @@ REFUSALS = {
     KafkaError.TOPIC_EXCEPTION,
 }
 
-Answer = TypeVar("Answer")
 
-
-def awaited(future: Future[Answer]) -> Answer:
+def awaited[Answer](future: Future[Answer]) -> Answer:
     return future.result(ATTEMPT_SECONDS)
 
 
@@ -75,7 +73,7 @@ class Admin:
                 raise PoemflowError(f"cannot reach Kafka at {hosts}: {reason or SILENCE}")
         return client
 
-    def ask(
+    def ask[Answer](
         self, doing: str, request: Callable[[Any], Answer], timeout: float = REQUEST_SECONDS
     ) -> Answer:
         """Call `request` with the client, and again if it raises KafkaException or TimeoutError.

@@ -24,7 +24,7 @@ class Mark:
     deaths: int = 0  # of workers that had the record at `offset` alone
 
     @classmethod
-    def parse(cls, offset: int, metadata: str | None) -> "Mark":
+    def parse(cls, offset: int, metadata: str | None) -> Mark:
         found = re.fullmatch(r"v1 until=(\d+) deaths=(\d+)", metadata or "")
         return cls(offset, *map(int, found.groups())) if found else cls(offset)
 
@@ -36,7 +36,7 @@ class Mark:
     def suspect(self) -> bool:
         return self.offset < self.suspect_until
 
-    def moved_to(self, offset: int) -> "Mark":
+    def moved_to(self, offset: int) -> Mark:
         if offset == self.offset:
             return self
         return Mark(offset, self.suspect_until if offset < self.suspect_until else 0)

@@ -146,7 +146,7 @@ def test_an_implausible_edit_is_never_shown(abele):
 
 def test_exemplars_come_farthest_first():
     pools = [np.float32([[1], [5], [-3]]), np.empty((0, 1), np.float32), np.float32([[9], [0]])]
-    orders = map(farthest, pools, np.float32([[0], [0], [8]]))
+    orders = map(farthest, pools, np.float32([[0], [0], [8]]), strict=True)
     assert [order.tolist() for order in orders] == [[1, 2, 0], [], [1, 0]]
 
 
