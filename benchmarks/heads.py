@@ -26,5 +26,5 @@ def features_of(pixels: np.ndarray) -> np.ndarray:
 
 def train(features: np.ndarray, labels: list[str]) -> onnx.ModelProto:
     """Return the whole model. Its classes are the labels, sorted."""
-    head = LogisticRegression(C=1, max_iter=2000).fit(features, labels)
+    head = LogisticRegression(max_iter=2000).fit(features, labels)
     return _with_head(head.coef_, head.intercept_)

@@ -34,6 +34,11 @@ def pytest_addoption(parser):
     parser.addoption("--bundle", type=Path, help="a digit bundle to use instead of fitting one")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, or one of them would run on alone at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("serve", "training"))
+
+
 def fitting_code_digest():
     """Of every module that `fit` and the digit classifier import, the libraries' pins, and this."""
     graph = grimp.build_graph("poemflow", cache_dir=None)

@@ -73,7 +73,7 @@ def trained_head(pixels, labels):
     features = open_network(network(np.eye(48), np.zeros(48)).SerializeToString())
     pooled = features(np.float32(pixels.transpose(0, 3, 1, 2) / 255))
     scale = pooled.std()
-    head = LogisticRegression(C=10, max_iter=500).fit(pooled / scale, labels)
+    head = LogisticRegression(alpha=0.1, max_iter=500).fit(pooled / scale, labels)
     return head.coef_.T / scale, head.intercept_
 
 

@@ -44,7 +44,8 @@ class SampleFormat:
                 significant_bits=bits if 8 < bits < 16 else depth,
             )
         if image.format == "PNG" and (tiles := getattr(image, "tile", None)):
-            bits = int(tiles[0].args.partition(";")[2].rstrip("B") or 8)  # "L;4", "RGB;16B", "RGB"
+            mode = tiles[0].args[0] if image.info.get("interlace") else tiles[0].args
+            bits = int(mode.partition(";")[2].rstrip("B") or 8)  # "L;4", "RGB;16B", "RGB"
             at = file.find(b"sBIT", 0, tiles[0].offset) if file and bits == 16 else -1
             return cls(bits, significant_bits=file[at + 4] if file and at > 0 else None)
         return cls(8 * int(ImageMode.getmode(image.mode).typestr[2:]))
@@ -84,8 +85,8 @@ def to_eight_bit(
 
 def flatten(image: Image.Image, bits: int, geometry: Geometry) -> Image.Image:
     """Return an 8-bit image in mode L or RGB. `bits` is the depth of a sample in the file."""
-    if "transparency" in image.info and image.mode in ("L", "RGB") and bits != 8:
-        image = _with_eight_bit_key(image, bits)
+    if "transparency" in image.info and image.mode == "RGB" and bits == 16:
+        image = _with_eight_bit_key(image)
     if image.has_transparency_data:
         front = image.convert("RGBA")
         image = Image.new("RGB", image.size, geometry.background)
@@ -155,11 +156,8 @@ def _strips(image: Image.Image) -> Iterator[tuple[int, np.ndarray]]:
         yield top, np.asarray(image.crop((0, top, image.width, min(image.height, top + rows))))
 
 
-def _with_eight_bit_key(image: Image.Image, bits: int) -> Image.Image:
-    """Bring a PNG's transparent colour to 8 bits, as Pillow does only for its samples."""
-    key = image.info["transparency"]
+def _with_eight_bit_key(image: Image.Image) -> Image.Image:
+    """Bring a 16-bit PNG's transparent colour to 8 bits, as Pillow does only for its samples."""
     image = image.copy()
-    image.info["transparency"] = (
-        tuple(sample >> 8 for sample in key) if bits == 16 else key * 255 // (2**bits - 1)
-    )
+    image.info["transparency"] = tuple(sample >> 8 for sample in image.info["transparency"])
     return image

@@ -145,7 +145,9 @@ def _open(text: str, create: bool) -> tuple[str, sa.Engine]:
 
 def _sqlite(path: str, pragmas: Sequence[str], connections: int) -> sa.Engine:
     def connect() -> sqlite3.Connection:
-        opened = sqlite3.connect(path, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        opened = sqlite3.connect(
+            path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
         for pragma in pragmas:
             opened.execute(f"PRAGMA {pragma}")
         return opened

@@ -7,16 +7,18 @@ from typing import Any
 import onnx
 import torch
 
+_FREE_BATCH = {0: torch.export.Dim.DYNAMIC}
+
 
 def to_onnx(module: torch.nn.Module, *examples: torch.Tensor) -> bytes:
     """Export with a free batch size. Each example needs two rows or more."""
-    return _export(module, examples).SerializeToString()
+    return _export(module, examples, [_FREE_BATCH] * len(examples)).SerializeToString()
 
 
 def each_to_onnx(**networks: tuple[torch.nn.Module, torch.Tensor]) -> dict[str, bytes]:
     """Export modules of one input and one output together, since each run takes a second."""
     modules, examples = zip(*networks.values(), strict=True)
-    model = _export(_SideBySide(modules), (examples,))
+    model = _export(_SideBySide(modules), (examples,), [(_FREE_BATCH,) * len(examples)])
     extractor, graph = onnx.utils.Extractor(model), model.graph
     return {
         name: extractor.extract_model([given.name], [answer.name]).SerializeToString()
@@ -29,10 +31,10 @@ class _SideBySide(torch.nn.ModuleList):
         return [module(each) for module, each in zip(self, inputs, strict=True)]
 
 
-def _export(module: torch.nn.Module, examples: tuple[Any, ...]) -> onnx.ModelProto:
+def _export(
+    module: torch.nn.Module, examples: tuple[Any, ...], shapes: list[Any]
+) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    free = {0: torch.export.Dim.DYNAMIC}
-    shapes = [(free,) * len(each) if isinstance(each, tuple) else free for each in examples]
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module.cpu().eval(), examples, dynamic_shapes=shapes, verbose=False

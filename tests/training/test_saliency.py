@@ -1,6 +1,7 @@
 """The map follows the model, not the picture."""
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
@@ -10,11 +11,18 @@ from poemflow.engine.arrays import softmax
 from poemflow.engine.classifier import Classifier
 from poemflow.images.png import decode_png
 from poemflow.models.session import open_network
+from poemflow.training.autoencoder import latent
 from poemflow.training.autoencoder.photo_maps import LogitAxes, PhotoMapNetwork
 from poemflow.training.autoencoder.saliency import observe, train_map_network
-from poemflow.training.descent import seeded_torch
+from poemflow.training.descent import descend, seeded_torch
 
 MARKER = np.indices((5, 5)).sum(axis=0) % 2 * 255
+
+
+@pytest.fixture(autouse=True)
+def brief_autoencoder(monkeypatch):
+    """It is most of a fit's time, and no map depends on it."""
+    monkeypatch.setattr(latent, "descend", lambda *given: descend(*given[:-1], [0.1] * 20))
 
 
 def saliency_maps(model, reference, images, folder):

@@ -86,9 +86,25 @@ def test_a_close_that_the_library_never_ends_is_given_up(broker, start_worker, m
         patch.setattr(consumer_module, "CLOSE_SECONDS", 0.1)
         stuck = start_worker()
         next_batch(stuck)
+        stuck.leave()
         stuck.close()
     assert next_batch(start_worker()).records[0].value == b"a"
     release.set()
+
+
+def test_a_consumer_that_is_still_a_member_is_freed_without_a_rebalance(start_worker, monkeypatch):
+    events = []
+
+    class Watched(broker_module.Consumer):
+        def __del__(self):
+            events.append("freed")
+
+    monkeypatch.setattr(broker_module, "Consumer", Watched)
+    member = start_worker()
+    eventually(lambda: member.poll(1, 0.2))
+    member.close()
+    assert events == ["freed"]
+    assert member._membership is not None  # a rebalance would have revoked it
 
 
 def test_a_worker_that_dropped_out_of_its_group_cannot_commit(broker, start_worker, short_sessions):

@@ -84,7 +84,7 @@ class KafkaTransactionalConsumer:
         self._rebalanced = False
         self._read_until: dict[int, int] = {}
         self._expired = 0
-        self._closed = False
+        self._has_left = self._closed = False
         self._looked_up_at, self._confirmed_at = time.monotonic(), 0.0
         self._consumer.subscribe([self._name], on_assign=self._on_assign, on_revoke=self._on_revoke)
 
@@ -93,8 +93,6 @@ class KafkaTransactionalConsumer:
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._on_revoke(consumer, partitions)
-        if self._closed:
-            return
         # Taken once, now: after dropping out, a consumer gives one that the broker does not check.
         membership = consumer.consumer_group_metadata()
         if not consumer.memberid():
@@ -228,13 +226,19 @@ class KafkaTransactionalConsumer:
         with translated("leave the group"):
             self._consumer.unsubscribe()
             deadline = time.monotonic() + 2
-            while self._membership and time.monotonic() < deadline:
+            while not self._has_left and time.monotonic() < deadline:
                 self._consumer.poll(0.05)
+                self._has_left = not (self._membership or self._consumer.assignment())
 
     def close(self) -> None:
+        if self._closed:
+            return
         self._closed = True
         self._producer.close()
-        # Just after a consumer has dropped out of its group, closing it may never end. A thread
-        # left waiting for that is harmless: the next member of this name fences it.
-        with suppress(KafkaException, TimeoutError):
-            in_background(self._consumer.close).result(CLOSE_SECONDS)
+        # A member's `close` runs a rebalance, which can hang while it holds the interpreter's lock.
+        # Freeing the consumer runs none, but would not wait for a farewell to reach the broker.
+        last_reference = [self._consumer]
+        end = self._consumer.close if self._has_left else last_reference.clear
+        del self._consumer
+        with suppress(KafkaException, TimeoutError):  # the next member of this name fences it
+            in_background(end).result(CLOSE_SECONDS)
