@@ -31,8 +31,8 @@ class LibraryThreads:
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """A batch makes thousands of objects and no cycles, which the collector would walk in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():  # or it could undo another thread's `enable` for good
+        gc.disable()
     try:
         yield
     finally:
